@@ -1,0 +1,1 @@
+"""Put any Python agent behind the Vercel AI SDK's `useChat`."""

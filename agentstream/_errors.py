@@ -1,0 +1,52 @@
+"""The exceptions, and the record of a failure as a person may see it."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    """Why a turn failed. `code` and `message` are safe to show; `detail` and `error` are not."""
+
+    code: str
+    message: str
+    retryable: bool = False
+    retry_after: float | None = None
+    """Seconds to wait before a retry, when the provider said."""
+    detail: str | None = field(default=None, repr=False, compare=False)
+    exit_code: int = 1
+    """For a script that wants to exit with it."""
+    error: BaseException | None = field(default=None, repr=False, compare=False)
+
+
+class AgentError(Exception):
+    """Raise it from an agent to end the turn with your own line and code."""
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        code: str = "runner_error",
+        retryable: bool | None = None,
+        retry_after: float | None = None,
+        detail: str | None = None,
+        exit_code: int = 1,
+    ) -> None:
+        super().__init__(message)
+        self.message = message
+        self.code = code
+        self.retryable = retryable
+        self.retry_after = retry_after
+        self.detail = detail
+        self.exit_code = exit_code
+
+
+class RequestError(ValueError):
+    """A request that cannot be served. Its text is safe to send, with `status_code`."""
+
+    def __init__(self, message: str, *, status_code: int = 400) -> None:
+        super().__init__(message)
+        self.status_code = status_code
+
+
+class EventError(ValueError):
+    """A malformed or unknown event. Raised only with `strict=True`."""

@@ -1,0 +1,434 @@
+"""What an agent yields: a `TypedDict` for each event, and a constructor for each.
+
+The constructors only build dicts, so `message("Hi")` and `{"type": "message", "text": "Hi"}` are
+the same event. The translator and the JSON Schema both take their rules from these types.
+"""
+
+from collections.abc import Mapping
+from typing import Any, Literal, NotRequired, TypedDict, TypeVar, cast
+
+Id = str | int
+ProviderMetadata = Mapping[str, Mapping[str, Any]]
+
+
+class _FromProvider(TypedDict):
+    providerMetadata: NotRequired[ProviderMetadata]
+
+
+class Text(_FromProvider):
+    """A whole block of answer (`message`) or reasoning (`thought`)."""
+
+    type: Literal["message", "thought"]
+    text: str
+
+
+class TextBoundary(_FromProvider):
+    """A hint that a streamed block starts or ends."""
+
+    type: Literal["message_start", "message_end", "thought_start", "thought_end"]
+    id: NotRequired[Id]
+
+
+class TextDelta(_FromProvider):
+    """A piece of a streamed block."""
+
+    type: Literal["message_delta", "thought_delta"]
+    id: NotRequired[Id]
+    delta: str
+
+
+class ToolInputDelta(_FromProvider):
+    """A piece of a call's arguments, as JSON text. The first piece needs `name`."""
+
+    type: Literal["tool_input_delta"]
+    id: Id
+    name: NotRequired[str]
+    delta: str
+    dynamic: NotRequired[bool]
+
+
+class ToolCall(_FromProvider):
+    """A call, or a refresh of one. The first mention needs `name`."""
+
+    type: Literal["tool_call"]
+    id: Id
+    name: NotRequired[str]
+    input: NotRequired[Any]
+    rawInput: NotRequired[Any]
+    title: NotRequired[str]
+    providerExecuted: NotRequired[bool]
+    dynamic: NotRequired[bool]
+    render: NotRequired[Any]
+
+
+class ToolResult(_FromProvider):
+    """A call's result. `data` wins over `output` unless it is null."""
+
+    type: Literal["tool_result"]
+    id: Id
+    name: NotRequired[str]
+    data: NotRequired[Any]
+    output: NotRequired[Any]
+    isError: NotRequired[bool]
+    denied: NotRequired[bool]
+    preliminary: NotRequired[bool]
+    render: NotRequired[Any]
+
+
+class ApprovalRequest(TypedDict):
+    """A call that waits for a person's answer."""
+
+    type: Literal["tool-approval-request"]
+    approvalId: NotRequired[Id]
+    toolCallId: Id
+    toolName: NotRequired[str]
+    input: NotRequired[Any]
+    title: NotRequired[str]
+    manifest: NotRequired[Any]
+
+
+class CallManifest(TypedDict):
+    """What a gated call will do, sent before or after its request."""
+
+    type: Literal["manifest"]
+    toolCallId: Id
+    manifest: Any
+
+
+class InteractionRequest(TypedDict):
+    """A `user_approval`, a `client_tool`, a `user_input`, or a kind of your own."""
+
+    type: Literal["interaction_request"]
+    id: NotRequired[Id]
+    kind: str
+    payload: NotRequired[Any]
+
+
+class InteractionResponse(TypedDict):
+    """A request was answered on the server's side, and is no longer pending."""
+
+    type: Literal["interaction_response"]
+    id: NotRequired[Id]
+    payload: NotRequired[Mapping[str, Any]]
+
+
+class Data(TypedDict):
+    """A `data-<name>` part. A repeated `id` updates it in place."""
+
+    type: Literal["data"]
+    name: str
+    data: NotRequired[Any]
+    id: NotRequired[Id]
+    transient: NotRequired[bool]
+
+
+class File(TypedDict):
+    """A file that the agent made, by URL or data URL."""
+
+    type: Literal["file"]
+    url: str
+    mediaType: str
+
+
+class Source(TypedDict):
+    """A cited page (`url`) or document (`mediaType` and `title`)."""
+
+    type: Literal["source"]
+    id: NotRequired[Id]
+    url: NotRequired[str]
+    mediaType: NotRequired[str]
+    title: NotRequired[str]
+    filename: NotRequired[str]
+
+
+class AttachmentDelivery(TypedDict):
+    """What became of a file that the person attached."""
+
+    type: Literal["attachment_delivery"]
+    attachmentId: Id
+    outcome: str
+    reasonCode: NotRequired[str]
+    workingPath: NotRequired[str]
+
+
+class Notice(TypedDict):
+    """A passing remark for the page, which the message does not keep."""
+
+    type: Literal["notice"]
+    kind: NotRequired[str]
+    text: str
+
+
+class StepStart(TypedDict):
+    """A hint that a new model call begins."""
+
+    type: Literal["step_start"]
+
+
+class Metadata(TypedDict):
+    """Fields to merge into the message's metadata."""
+
+    type: Literal["metadata"]
+    metadata: Mapping[str, Any]
+
+
+class Usage(TypedDict):
+    """The turn's totals so far. The last one wins, and other keys pass through."""
+
+    type: Literal["usage"]
+    input: NotRequired[float]
+    output: NotRequired[float]
+    total: NotRequired[float]
+    cost: NotRequired[Any]
+
+
+class Error(TypedDict):
+    """Ends the turn."""
+
+    type: Literal["error"]
+    message: NotRequired[Any]
+    code: NotRequired[Any]
+
+
+class Done(TypedDict):
+    """Records why the model stopped. The turn itself ends when the source does."""
+
+    type: Literal["done"]
+    stopReason: NotRequired[str]
+    traceId: NotRequired[Id]
+
+
+Event = (
+    Text
+    | TextBoundary
+    | TextDelta
+    | ToolInputDelta
+    | ToolCall
+    | ToolResult
+    | ApprovalRequest
+    | CallManifest
+    | InteractionRequest
+    | InteractionResponse
+    | Data
+    | File
+    | Source
+    | AttachmentDelivery
+    | Notice
+    | StepStart
+    | Metadata
+    | Usage
+    | Error
+    | Done
+)
+
+_E = TypeVar("_E")
+
+
+def _event(shape: type[_E], type: str, **fields: Any) -> _E:
+    given = {name: value for name, value in fields.items() if value is not None}
+    return cast(_E, {"type": type, **given})
+
+
+def message(text: str, *, provider_metadata: ProviderMetadata | None = None) -> Text:
+    return _event(Text, "message", text=text, providerMetadata=provider_metadata)
+
+
+def message_start(id: Id | None = None) -> TextBoundary:
+    return _event(TextBoundary, "message_start", id=id)
+
+
+def message_delta(delta: str, *, id: Id | None = None) -> TextDelta:
+    if id is None:
+        return {"type": "message_delta", "delta": delta}
+    return {"type": "message_delta", "id": id, "delta": delta}
+
+
+def message_end(
+    id: Id | None = None, *, provider_metadata: ProviderMetadata | None = None
+) -> TextBoundary:
+    return _event(TextBoundary, "message_end", id=id, providerMetadata=provider_metadata)
+
+
+def thought(text: str, *, provider_metadata: ProviderMetadata | None = None) -> Text:
+    return _event(Text, "thought", text=text, providerMetadata=provider_metadata)
+
+
+def thought_start(id: Id | None = None) -> TextBoundary:
+    return _event(TextBoundary, "thought_start", id=id)
+
+
+def thought_delta(delta: str, *, id: Id | None = None) -> TextDelta:
+    if id is None:
+        return {"type": "thought_delta", "delta": delta}
+    return {"type": "thought_delta", "id": id, "delta": delta}
+
+
+def thought_end(
+    id: Id | None = None, *, provider_metadata: ProviderMetadata | None = None
+) -> TextBoundary:
+    return _event(TextBoundary, "thought_end", id=id, providerMetadata=provider_metadata)
+
+
+def tool_input_delta(
+    id: Id, delta: str, *, name: str | None = None, dynamic: bool | None = None
+) -> ToolInputDelta:
+    return _event(
+        ToolInputDelta, "tool_input_delta", id=id, name=name, delta=delta, dynamic=dynamic
+    )
+
+
+def tool_call(
+    id: Id,
+    name: str,
+    input: Any = None,
+    *,
+    title: str | None = None,
+    provider_executed: bool | None = None,
+    dynamic: bool | None = None,
+    render: Any = None,
+    provider_metadata: ProviderMetadata | None = None,
+) -> ToolCall:
+    return _event(
+        ToolCall,
+        "tool_call",
+        id=id,
+        name=name,
+        input=input,
+        title=title,
+        providerExecuted=provider_executed,
+        dynamic=dynamic,
+        render=render,
+        providerMetadata=provider_metadata,
+    )
+
+
+def tool_result(
+    id: Id,
+    output: Any = None,
+    *,
+    is_error: bool | None = None,
+    denied: bool | None = None,
+    preliminary: bool | None = None,
+    render: Any = None,
+    provider_metadata: ProviderMetadata | None = None,
+) -> ToolResult:
+    return _event(
+        ToolResult,
+        "tool_result",
+        id=id,
+        output=output,
+        isError=is_error,
+        denied=denied,
+        preliminary=preliminary,
+        render=render,
+        providerMetadata=provider_metadata,
+    )
+
+
+def approval_request(
+    call_id: Id,
+    name: str | None = None,
+    input: Any = None,
+    *,
+    approval_id: Id | None = None,
+    title: str | None = None,
+    manifest: Any = None,
+) -> ApprovalRequest:
+    """`name` and `input` may be left out for a call that was already announced."""
+    return _event(
+        ApprovalRequest,
+        "tool-approval-request",
+        approvalId=approval_id,
+        toolCallId=call_id,
+        toolName=name,
+        input=input,
+        title=title,
+        manifest=manifest,
+    )
+
+
+def manifest(call_id: Id, manifest: Any) -> CallManifest:
+    return {"type": "manifest", "toolCallId": call_id, "manifest": manifest}
+
+
+def browser_call(call_id: Id, name: str, input: Any = None) -> InteractionRequest:
+    """A call that the page answers with `addToolOutput`."""
+    payload = {"toolCallId": call_id, "toolName": name, "input": input}
+    return interaction_request(call_id, "client_tool", payload)
+
+
+def interaction_request(id: Id, kind: str, payload: Any = None) -> InteractionRequest:
+    return _event(InteractionRequest, "interaction_request", id=id, kind=kind, payload=payload)
+
+
+def interaction_response(id: Id, payload: Mapping[str, Any] | None = None) -> InteractionResponse:
+    return _event(InteractionResponse, "interaction_response", id=id, payload=payload)
+
+
+def data(name: str, data: Any, *, id: Id | None = None, transient: bool | None = None) -> Data:
+    return _event(Data, "data", name=name, data=data, id=id, transient=transient)
+
+
+def file(url: str, media_type: str) -> File:
+    return {"type": "file", "url": url, "mediaType": media_type}
+
+
+def source(
+    url: str | None = None,
+    *,
+    title: str | None = None,
+    media_type: str | None = None,
+    filename: str | None = None,
+    id: Id | None = None,
+) -> Source:
+    return _event(
+        Source, "source", url=url, title=title, mediaType=media_type, filename=filename, id=id
+    )
+
+
+def attachment_delivery(
+    attachment_id: Id,
+    outcome: str,
+    *,
+    reason_code: str | None = None,
+    working_path: str | None = None,
+) -> AttachmentDelivery:
+    return _event(
+        AttachmentDelivery,
+        "attachment_delivery",
+        attachmentId=attachment_id,
+        outcome=outcome,
+        reasonCode=reason_code,
+        workingPath=working_path,
+    )
+
+
+def notice(text: str, *, kind: str = "info") -> Notice:
+    return {"type": "notice", "kind": kind, "text": text}
+
+
+def step_start() -> StepStart:
+    return {"type": "step_start"}
+
+
+def metadata(metadata: Mapping[str, Any]) -> Metadata:
+    return {"type": "metadata", "metadata": metadata}
+
+
+def usage(
+    *,
+    input: int | None = None,
+    output: int | None = None,
+    total: int | None = None,
+    cost: float | None = None,
+    **more: Any,
+) -> Usage:
+    return _event(Usage, "usage", input=input, output=output, total=total, cost=cost, **more)
+
+
+def error(message: str, *, code: str | None = None) -> Error:
+    return _event(Error, "error", message=message, code=code)
+
+
+def done(stop_reason: str | None = None, *, trace_id: str | None = None) -> Done:
+    return _event(Done, "done", stopReason=stop_reason, traceId=trace_id)
