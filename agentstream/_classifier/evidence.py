@@ -1,0 +1,137 @@
+"""Collects what an error says about itself. Nothing here trusts the object it is given."""
+
+import re
+from collections import deque
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+from agentstream._classifier.retry_after import retry_after
+
+_MAX_EXCEPTIONS = 1000
+_MAX_FIELDS = 1000
+
+# Found by pattern, not by parsing: bodies arrive as JSON, as Python reprs, nested and cut short.
+_TYPE_FIELD = (
+    r"""(?<![a-z])(?:code|type|status|reason|errortype|blockreason|finishreason)["']?"""
+    r""" ?[:=] ?["']?([a-z][\w.]{0,80}+)"""
+)
+_AWS_EXCEPTION = r"\b([a-z]{1,60}exception)\b"
+# The LiteLLM library is not the proxy: its class names and files must not count as naming it.
+_LITELLM_CLASS = r"\blitellm\.(?:[\w.]{0,80}\.)?(\w{0,60}(?:error|exception)|timeout)\b"
+_LITELLM_FILE = r"/litellm/[\w/]{1,120}+\.py"
+
+
+@dataclass(frozen=True, slots=True)
+class Evidence:
+    """One error, in lower case with single spaces."""
+
+    text: str
+    types: frozenset[str]
+    origin: str
+    """The exception's module and the host that it called."""
+    retry_after: float | None
+
+
+def gather(error: object, limit: int) -> Evidence:
+    """The evidence in one text, mapping or exception, leaving its causes aside."""
+    origin = ""
+    headers = None
+    if isinstance(error, BaseException):
+        response = attribute(error, "response")
+        url = attribute(attribute(error, "request"), "url")
+        origin = f"{type(error).__module__} {text_of(attribute(url, 'netloc') or '', limit)}"
+        headers = attribute(response, "headers") or attribute(error, "headers")
+        error = {
+            **{name: attribute(error, name) for name in ("code", "type", "status", "body")},
+            "details": attribute(error, "details"),
+            # httpx and requests both keep a read body here; `.text` could block on the network.
+            "response": attribute(response, "_content") or response,
+            "text": f"{_class_name(error)}: {text_of(error, limit)}",
+        }
+    text = flatten(error, limit).lower()
+    text = re.sub(r"\\++[nrt]|\s++", " ", text).replace("\\", "")
+    text = re.sub(" ++", " ", text)
+    types = {*re.findall(_TYPE_FIELD, text), *re.findall(_AWS_EXCEPTION, text)}
+    types |= {f"litellm.{name}" for name in re.findall(_LITELLM_CLASS, text)}
+    return Evidence(
+        text=re.sub(f"{_LITELLM_CLASS}|{_LITELLM_FILE}", "llm", text),
+        types=frozenset(name.rstrip(".") for name in types),
+        origin=origin.lower().replace("litellm.exceptions", "llm"),
+        retry_after=retry_after(headers, text),
+    )
+
+
+def related(error: BaseException, *, handled: bool = False) -> list[BaseException]:
+    """`error`, its causes and its group's members, outermost first.
+
+    With `handled`, also the exceptions that were being handled when these were raised.
+    """
+    found: dict[int, BaseException] = {}
+    queue: deque[object] = deque([error])
+    while queue and len(found) < _MAX_EXCEPTIONS:
+        current = queue.popleft()
+        if not isinstance(current, BaseException) or id(current) in found:
+            continue
+        found[id(current)] = current
+        if isinstance(current, BaseExceptionGroup):
+            with suppress(Exception):
+                queue.extend(current.exceptions[:_MAX_EXCEPTIONS])
+        queue.append(attribute(current, "__cause__"))
+        if handled and not attribute(current, "__suppress_context__"):
+            queue.append(attribute(current, "__context__"))
+    return list(found.values())
+
+
+def flatten(value: object, limit: int) -> str:
+    """Text as it is; a body as `key: value` lines, short ones first so that a cut spares codes."""
+    if isinstance(value, str | bytes):
+        return text_of(value, limit)
+    fields = sorted(_fields(value, limit), key=len)
+    return "\n".join(fields)[:limit]
+
+
+def own_message(value: object, limit: int) -> str:
+    """The sentence in a text or a body; nothing for any other value."""
+    for _ in range(4):
+        if isinstance(value, Mapping):
+            value = value.get("message") or value.get("error") or value.get("detail")
+    return text_of(value, limit) if isinstance(value, str | bytes) else ""
+
+
+def text_of(value: object, limit: int) -> str:
+    try:
+        if isinstance(value, bytes):
+            return value[:limit].decode(errors="replace")
+        # Unbound, so that a `str` subclass (an enum, say) gives its plain value.
+        return str.__getitem__(value if isinstance(value, str) else str(value), slice(limit))
+    except Exception:
+        return ""
+
+
+def attribute(owner: object, name: str) -> Any:
+    try:
+        return getattr(owner, name)
+    except Exception:
+        return None
+
+
+def _class_name(error: BaseException) -> str:
+    return f"{type(error).__module__}.{type(error).__name__}"
+
+
+def _fields(body: object, limit: int) -> Iterator[str]:
+    queue: deque[tuple[object, object]] = deque([("", body)])
+    room = _MAX_FIELDS
+    while queue:
+        key, value = queue.popleft()
+        if isinstance(value, str | bytes | int | float):
+            yield f"{text_of(key, 80)}: {text_of(value, limit)}"
+        elif isinstance(value, Mapping | list | tuple):
+            with suppress(Exception):
+                items = value.items() if isinstance(value, Mapping) else ((key, v) for v in value)
+                children = list(islice(items, room))
+                room -= len(children)
+                queue.extend(children)

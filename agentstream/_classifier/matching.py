@@ -1,0 +1,43 @@
+"""Finds the first rule that fits the evidence."""
+
+import re
+from collections.abc import Sequence
+
+from agentstream._classifier.evidence import Evidence
+from agentstream._classifier.policy import ErrorPolicy, ErrorRule
+from agentstream._classifier.rules import TOOL_FAILURE, refusal_table
+
+_GAP = ".{0,120}?"
+
+
+def first_match(evidence: Sequence[Evidence], policy: ErrorPolicy) -> ErrorRule | None:
+    # A tool's own quota or key says nothing about the model's.
+    about_model = [one for one in evidence if not _says(one.text.partition("{")[0], TOOL_FAILURE)]
+    tables = (policy.rules, evidence), (refusal_table(tuple(policy.proxy_names)), about_model)
+    for rules, candidates in tables:
+        for rule in rules:
+            if any(_fits(rule, one) for one in candidates):
+                return rule
+    return None
+
+
+def _fits(rule: ErrorRule, evidence: Evidence) -> bool:
+    return (
+        (not evidence.types.isdisjoint(rule.types) or _says(evidence.text, rule.phrases))
+        and (not rule.requires or _says(f"{evidence.origin} {evidence.text}", rule.requires))
+        and not _says(evidence.text, rule.unless)
+    )
+
+
+def _says(text: str, phrases: Sequence[str]) -> bool:
+    # The substring test spares compiling a pattern for nearly every phrase.
+    return any(
+        all(piece in text for piece in phrase.split("*")) and re.search(_pattern(phrase), text)
+        for phrase in phrases
+    )
+
+
+def _pattern(phrase: str) -> str:
+    before = "(?<![a-z0-9])" if phrase[0].isalnum() else ""
+    after = "(?![a-z0-9])" if phrase[-1].isalnum() else ""
+    return before + _GAP.join(map(re.escape, phrase.split("*"))) + after

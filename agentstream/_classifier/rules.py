@@ -1,0 +1,253 @@
+"""The refusal table. The first rule that fits wins.
+
+Money comes first, because budget and billing refusals are often typed as throttling or as a bad
+key. Then come the providers' own error types, then their sentences, and last the outages, whose
+types proxies put on anything that they do not recognise.
+"""
+
+from functools import lru_cache
+
+from agentstream._classifier.policy import ErrorRule
+
+# fmt: off
+TOOL_FAILURE = (
+    "tool '*' failed", 'tool "*" failed', "tool `*` failed", "tool '*' returned",
+    "tool '*' raised", "tool failed", "tool error", "toolerror", "toolexception",
+    "tool call failed", "tool execution failed", "error executing tool", "error calling tool",
+    "error running tool", "mcp server", "mcp error", "mcp tool", "mcperror",
+)
+
+# Words that any service might use count only beside one of these.
+_MODEL_API = (
+    "openai", "anthropic", "claude", "gemini", "genai", "generativelanguage", "googlegenerativeai",
+    "aiplatform", "vertex", "vertexai", "bedrock", "converse", "conversestream", "invokemodel",
+    "invokemodelwithresponsestream", "mistral", "mistralai", "groq", "openrouter", "deepseek",
+    "cohere", "x.ai", "ollama", "litellm", "llm", "model_name", "chat/completions", "provider",
+    "ai_apicallerror", "ai_retryerror",
+    # How their SDKs introduce a body, and how their bodies begin.
+    "error code: * - {", "api error occurred: status", '{"error":{', '{"error": {', "{'error': {",
+    '{ "error": {', '"object":"error"',
+)
+_OTHER_API = ("stripe", "github", "slack", "twilio", "sheets.googleapis", "drive.googleapis",
+              "gmail", "bigquery", "firestore", "dynamodb", "grpc: received message")
+
+_BUDGET_TYPES = ("budget_exceeded", "litellm.budgetexceedederror")
+_BUDGET_PHRASES = (
+    "budget has been exceeded! * cost", "budget has been exceeded*max budget",
+    "budget has been exceeded! key=", "budget has been exceeded! team=", "exceededbudget",
+    "exceededtokenbudget", "exceeded budget for model", "exceeded budget for provider",
+    "exceeded budget for deployment", "deployments available - crossed budget",
+    "max_budget_per_session*spend", "budget exceeded for session*current spend",
+)
+_NOT_THE_PERSONS_BUDGET = (
+    "team=", "team:", "team_id", "team budget", "organization=", "organization:", "org=",
+    "project=", "project:", "tag=", "tag:", "group=", "global", "proxy budget", "for provider",
+    "for deployment", "crossed budget", "for session",
+)
+_THE_PERSONS_BUDGET = ("exceeded! key=", "exceeded! user=", "litellm virtual key:", "within team")
+
+_MONEY = (
+    ErrorRule(code="starter_credits_program_paused", types=_BUDGET_TYPES, phrases=_BUDGET_PHRASES,
+              requires=_NOT_THE_PERSONS_BUDGET, unless=_THE_PERSONS_BUDGET),
+    ErrorRule(code="starter_credits_exhausted", types=_BUDGET_TYPES, phrases=_BUDGET_PHRASES),
+    ErrorRule(
+        code="provider_billing",
+        types=("insufficient_quota", "billing_error", "billing_not_active", "billing_disabled",
+               "billing_hard_limit_reached", "usage_limit_reached", "usage_not_included",
+               "insufficient_credits", "insufficient_user_quota", "blocked_api_access",
+               "exceeded_current_quota_error", "credit_balance_exhausted", "arrearage"),
+        phrases=("credit balance is too low", "prepayment credits are depleted",
+                 "extra usage is required", "out of extra usage", "billing hard limit",
+                 "reached your specified*usage limits", "account is not active*billing",
+                 "requires more credits", "never purchased credits", "insufficient_quota",
+                 "prompt tokens limit exceeded", "key limit exceeded", "monthly spending cap",
+                 "monthly spending limit", "invalid_payment_instrument", "402 insufficient balance",
+                 "402 insufficient credits", "used all available credits"),
+    ),
+    # Google words its per-minute and per-day limits as OpenAI words an unpaid account.
+    ErrorRule(code="provider_billing", phrases=("exceeded your current quota",),
+              unless=("resource_exhausted", "resourceexhausted", "gemini-api", "quota_metric",
+                      "quota exceeded for metric", "generativelanguage", "googlegenerativeai")),
+    ErrorRule(
+        code="provider_billing",
+        phrases=("insufficient balance", "insufficient credits", "payment required",
+                 "requires billing to be enabled", "enable billing", "out of credits",
+                 "billing account*disabled", "spend limit", "spending limit"),
+        requires=_MODEL_API,
+        unless=(*_OTHER_API, "rate limit", "for url"),
+    ),
+)
+
+_PROXY = (
+    ErrorRule(code="starter_credits_unavailable", types=("no_db_connection",),
+              phrases=("no_db_connection", "authentication database is temporarily unreachable")),
+    ErrorRule(
+        code="rate_limited",
+        line="Too many requests right now. Try again in a moment.",
+        phrases=("rate limit exceeded for *limit type:", "rate limit exceeded for api_key",
+                 "litellm rate limit handler", "max parallel request limit", "crossed tpm",
+                 "model rate limit exceeded. *pm limit", "deployment over*limit="),
+    ),
+)
+
+_TYPES = (
+    ErrorRule(code="context_length_exceeded",
+              types=("context_length_exceeded", "request_too_large", "exceed_context_size_error",
+                     "model_context_window_exceeded", "litellm.contextwindowexceedederror")),
+    ErrorRule(code="content_filtered",
+              types=("content_filter", "content_policy_violation", "moderation_blocked",
+                     "responsibleaipolicyviolation", "prohibited_content", "guardrail_intervened",
+                     "litellm.contentpolicyviolationerror", "blockedpromptexception")),
+    ErrorRule(code="invalid_image",
+              types=("invalid_image", "invalid_image_format", "invalid_image_url",
+                     "image_parse_error", "image_too_large", "invalid_base64_image",
+                     "unsupported_image_media_type")),
+    ErrorRule(code="model_not_found",
+              types=("model_not_found", "deploymentnotfound", "model_decommissioned",
+                     "invalid_model", "unknown_model", "model_not_available")),
+    ErrorRule(code="auth_failed",
+              types=("invalid_api_key", "authentication_error", "permission_error", "expired_key",
+                     "api_key_invalid", "token_not_found_in_db", "key_model_access_denied",
+                     "team_model_access_denied", "invalid_organization", "account_deactivated",
+                     "litellm.authenticationerror"),
+              unless=_OTHER_API),
+    ErrorRule(code="rate_limited",
+              types=("rate_limit_exceeded", "rate_limit_error", "throttling_error",
+                     "ratelimitreached", "rate_limit_reached_error", "litellm.ratelimiterror",
+                     "service_tier_capacity_exceeded"),
+              unless=_OTHER_API),
+    ErrorRule(code="rate_limited",
+              types=("resource_exhausted", "throttlingexception", "servicequotaexceededexception",
+                     "rate_limited", "too_many_requests"),
+              phrases=("resource_exhausted",), requires=_MODEL_API, unless=_OTHER_API),
+)
+
+_SENTENCES = (
+    ErrorRule(
+        code="rate_limited",
+        phrases=("rate limit reached for * in organization", "rate limit reached for model",
+                 "rate limit reached for requests", "tokens per min", "requests per min (rpm)",
+                 "exceeded * rate limit of your current", "would exceed *rate limit",
+                 "exceeded your per-minute rate limit", "too many tokens*please wait",
+                 "too many requests, please wait before trying again", "rate-limited upstream",
+                 "resource has been exhausted (e.g.", "resource exhausted. please try again later",
+                 "429 resource_exhausted", "exceeded your current quota", "free-models-per",
+                 "requests rate limit exceeded", "service tier capacity exceeded",
+                 "no deployments available for selected model"),
+        unless=_OTHER_API,
+    ),
+    ErrorRule(
+        code="context_length_exceeded",
+        phrases=("maximum context length", "prompt is too long", "prompt too long",
+                 "exceed context limit", "exceeds the context window", "context_length_exceeded",
+                 "context length exceeded", "context window exceeded", "maximum prompt length",
+                 "exceeds the available context size", "input token count*exceeds the maximum",
+                 "input is too long for requested model", "too many input tokens",
+                 "input tokens exceed the configured limit", "exceeded model token limit",
+                 "reduce the length of the messages", "input token count is * but model only",
+                 "tokens*longer than the model's context length"),
+    ),
+    ErrorRule(
+        code="content_filtered",
+        phrases=("content management policy", "content filtering policy", "prohibited_content",
+                 "flagged as potentially violating", "rejected by the safety system",
+                 "as a result of our safety system", "requires moderation*flagged",
+                 "blocked due to safety", "content exists risk", "blockreason*safety",
+                 "block_reason*safety", "rejected by the content filter"),
+    ),
+    ErrorRule(
+        code="invalid_image",
+        phrases=("uploaded an unsupported image", "image exceeds * mb maximum",
+                 "image dimensions exceed*allowed size", "unable to process input image",
+                 "provided image is not valid", "image does not match the provided media type",
+                 "image.source.base64", "does not represent a valid image",
+                 "400 could not process image"),
+    ),
+    ErrorRule(code="invalid_image",
+              phrases=("could not process image", "invalid image", "unsupported image"),
+              requires=(*_MODEL_API, "invalid_request_error"), unless=("image reference",)),
+    ErrorRule(
+        code="model_not_found",
+        phrases=("the model `*` does not exist", "model*does not exist or you do not have access",
+                 "invalid model name passed", "deployment for this resource does not exist",
+                 "not_found_error*model:", "model:*not_found_error", "model not exist",
+                 "models/* is not found for api version", "publisher model * was not found",
+                 "provided model identifier is invalid", "could not resolve the foundation model",
+                 "is not a valid model id", "no endpoints found for", "try pulling it first",
+                 "model * has been decommissioned", "model version has reached the end of its life",
+                 "model id * with on-demand throughput isn"),
+    ),
+    ErrorRule(
+        code="auth_failed",
+        phrases=("incorrect api key provided", "invalid x-api-key", "api key not valid. please",
+                 "api key expired. please", "api key was reported as leaked",
+                 "you didn't provide an api key", "invalid proxy server token",
+                 "litellm virtual key expected", "authentication error*expired key",
+                 "authentication error, no api key", "key not allowed to access model",
+                 "not authorized to perform: bedrock:", "don't have access to the model",
+                 "invalid subscription key or wrong api endpoint", "no auth credentials found",
+                 "authentication fails*api key", "could not resolve authentication method",
+                 "oauth token has expired", "permission 'aiplatform.*denied"),
+        unless=_OTHER_API,
+    ),
+    ErrorRule(
+        code="auth_failed",
+        types=("unauthenticated", "unrecognizedclientexception", "expiredtokenexception",
+               "accessdeniedexception", "invalidsignatureexception", "auth_error"),
+        phrases=("invalid api key", "invalid authentication", "invalid bearer token",
+                 'message":"unauthorized', 'message": "unauthorized', 'detail":"unauthorized',
+                 "user not found.*401", "missing authentication header"),
+        requires=_MODEL_API,
+        unless=_OTHER_API,
+    ),
+    ErrorRule(
+        code="rate_limited",
+        phrases=("rate limit exceeded", "rate limit reached", "quota exceeded for",
+                 "too many requests"),
+        requires=_MODEL_API,
+        # httpx's "'429 Too Many Requests' for url" is a status line, not a body.
+        unless=(*_OTHER_API, "too many requests' for url", "too many requests for url"),
+    ),
+)
+
+_OUTAGES = (
+    ErrorRule(
+        code="provider_unavailable",
+        types=("overloaded_error", "engine_overloaded", "server_is_overloaded",
+               "modelnotreadyexception", "modeltimeoutexception", "modelstreamerrorexception"),
+        phrases=("model is overloaded", "model is currently overloaded", "529 overloaded",
+                 "engine is currently overloaded", "model is currently experiencing high demand",
+                 "the server had an error*processing your request", "is currently over capacity",
+                 "bedrock is unable to process your request"),
+    ),
+    ErrorRule(
+        code="provider_unavailable",
+        types=("server_error", "api_error", "internal_server_error", "service_unavailable",
+               "service_unavailable_error", "unavailable", "internal", "internalserverexception",
+               "serviceunavailableexception", "litellm.serviceunavailableerror"),
+        phrases=("overloaded", "internal server error", "service unavailable", "bad gateway",
+                 "gateway timeout", "gateway time-out", "upstream connect error",
+                 "no healthy upstream", "an internal error has occurred"),
+        requires=(*_MODEL_API, '"type":"error"', "'type': 'error'", "type: server_error"),
+        unless=(*_OTHER_API, "overloaded function", "overloaded method"),
+    ),
+)
+
+_CONNECTION_FAILURE = (
+    "econnrefused", "econnreset", "enotfound", "eai_again", "etimedout", "ehostunreach",
+    "connection refused", "connection reset", "connection error", "connecterror", "cannot connect",
+    "could not connect", "failed to connect", "unable to connect", "connection attempts failed",
+    "connect timeout", "connecttimeout", "fetch failed", "socket hang up", "failed to resolve",
+    "name or service not known", "could not resolve host", "no route to host",
+    "failed to establish a new connection",
+)
+# fmt: on
+
+
+@lru_cache(maxsize=16)
+def refusal_table(proxy_names: tuple[str, ...]) -> tuple[ErrorRule, ...]:
+    proxy_is_down = ErrorRule(
+        code="starter_credits_unavailable", phrases=_CONNECTION_FAILURE, requires=proxy_names
+    )
+    connection = (proxy_is_down,) if proxy_names else ()
+    return (*_MONEY, *_PROXY, *_TYPES, *_SENTENCES, *_OUTAGES, *connection)
