@@ -1,0 +1,43 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
+
+CORE := .venv/.core-installed
+DEV := .venv/.dev-installed
+CLIENTS := tests/client/node_modules/.installed
+
+.PHONY: test lint demo golden setup
+
+test: lint $(CLIENTS)
+	$(BIN)/pytest -n 2
+
+lint: $(DEV)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+demo: $(CORE)
+	@$(BIN)/python examples/demo.py
+
+golden: setup
+	$(BIN)/python -m golden
+
+setup: $(DEV) $(CLIENTS)
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+$(BIN)/uv: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
+
+$(CORE): pyproject.toml | $(BIN)/uv
+	$(INSTALL) -e .
+	@touch $@
+
+$(DEV): pyproject.toml | $(BIN)/uv
+	$(INSTALL) -e . --group dev
+	@touch $@ $(CORE)
+
+$(CLIENTS): tests/client/package.json
+	cd tests/client && npm install --no-package-lock --no-audit --no-fund --loglevel=error
+	@touch $@
