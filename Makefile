@@ -6,7 +6,7 @@ CORE := .venv/.core-installed
 DEV := .venv/.dev-installed
 CLIENTS := tests/client/node_modules/.installed
 
-.PHONY: test lint demo golden setup
+.PHONY: test lint demo golden schemas setup
 
 test: lint $(CLIENTS)
 	$(BIN)/pytest -n 2
@@ -21,6 +21,9 @@ demo: $(CORE)
 
 golden: setup
 	$(BIN)/python -m golden
+
+schemas: $(CORE)
+	$(BIN)/python schemas/generate.py
 
 setup: $(DEV) $(CLIENTS)
 
