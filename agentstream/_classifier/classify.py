@@ -40,7 +40,7 @@ def classify_error(
     with suppress(Exception):
         causes = related(error)
         own = next((cause for cause in causes if isinstance(cause, AgentError)), None)
-        failure = _of_agent_error(own, policy) if own else _of_exception(causes, policy)
+        failure = _of_exception(causes, policy) if own is None else _of_agent_error(own, policy)
     return replace(failure, error=error)
 
 
@@ -99,21 +99,27 @@ def _of_agent_error(error: AgentError, policy: ErrorPolicy) -> Failure:
 
 
 def _of_exception(causes: list[BaseException], policy: ErrorPolicy) -> Failure:
-    limit = policy.text_limit
-    evidence = [gather(cause, limit) for cause in causes[:_MAX_EXAMINED]]
+    causes = causes[:_MAX_EXAMINED]
+    seen = set(map(id, causes))
+    handled = [one for one in related(causes[0], handled=True) if id(one) not in seen]
+    evidence = _gather_all(causes, policy.text_limit)
     refusal = _refusal(evidence, policy)
     if refusal is None:
-        # Only as a last resort: what was being handled may have been got over.
-        seen = set(map(id, causes))
-        handled = [one for one in related(causes[0], handled=True) if id(one) not in seen]
-        evidence += (earlier := [gather(one, limit) for one in handled[:_MAX_EXAMINED]])
+        # Only as a last resort: the code may have recovered from what it was handling.
+        earlier = _gather_all(handled[:_MAX_EXAMINED], policy.text_limit)
         refusal = _refusal(earlier, policy)
-    described = (f"{type(one).__name__}: {text_of(one, limit)}" for one in causes[:_MAX_EXAMINED])
+        evidence += earlier
+    described = (f"{type(one).__name__}: {text_of(one, policy.text_limit)}" for one in causes)
     return replace(
         refusal or failure_for(UNCLASSIFIED, policy),
         retry_after=next((e.retry_after for e in evidence if e.retry_after is not None), None),
-        detail="\n".join(described)[:limit],
+        detail="\n".join(described)[: policy.text_limit],
     )
+
+
+def _gather_all(errors: list[BaseException], limit: int) -> list[Evidence]:
+    """Each gets an equal share of the limit, so that a long wrapper cannot hide its cause."""
+    return [gather(error, limit // len(errors)) for error in errors]
 
 
 def _refusal(evidence: list[Evidence], policy: ErrorPolicy) -> Failure | None:

@@ -12,12 +12,14 @@ from agentstream._classifier.retry_after import retry_after
 
 _MAX_EXCEPTIONS = 1000
 _MAX_FIELDS = 1000
+_ATTRIBUTES = ("code", "type", "status", "body", "details")
 
 # Found by pattern, not by parsing: bodies arrive as JSON, as Python reprs, nested and cut short.
 _TYPE_FIELD = (
     r"""(?<![a-z])(?:code|type|status|reason|errortype|blockreason|finishreason)["']?"""
     r""" ?[:=] ?["']?([a-z][\w.]{0,80}+)"""
 )
+_WHOLE_MESSAGE = r"(?:^|error: )([a-z_]{1,80}+)\.? ?$"
 _AWS_EXCEPTION = r"\b([a-z]{1,60}exception)\b"
 # The LiteLLM library is not the proxy: its class names and files must not count as naming it.
 _LITELLM_CLASS = r"\blitellm\.(?:[\w.]{0,80}\.)?(\w{0,60}(?:error|exception)|timeout)\b"
@@ -43,18 +45,24 @@ def gather(error: object, limit: int) -> Evidence:
         response = attribute(error, "response")
         url = attribute(attribute(error, "request"), "url")
         origin = f"{type(error).__module__} {text_of(attribute(url, 'netloc') or '', limit)}"
-        headers = attribute(response, "headers") or attribute(error, "headers")
+        headers = attribute(error if response is None else response, "headers")
         error = {
-            **{name: attribute(error, name) for name in ("code", "type", "status", "body")},
-            "details": attribute(error, "details"),
+            **{name: attribute(error, name) for name in _ATTRIBUTES},
+            "response": response,
             # httpx and requests both keep a read body here; `.text` could block on the network.
-            "response": attribute(response, "_content") or response,
+            "content": attribute(response, "_content"),
             "text": f"{_class_name(error)}: {text_of(error, limit)}",
         }
+    elif isinstance(error, Mapping) and isinstance(error.get("error"), Mapping):
+        origin = '{"error":{'  # Flattening loses this shape, by which the rules know a model API.
     text = flatten(error, limit).lower()
-    text = re.sub(r"\\++[nrt]|\s++", " ", text).replace("\\", "")
+    text = re.sub(r"\\[nrt]|\s", " ", text).replace("\\", "")
     text = re.sub(" ++", " ", text)
-    types = {*re.findall(_TYPE_FIELD, text), *re.findall(_AWS_EXCEPTION, text)}
+    types = {
+        name
+        for pattern in (_TYPE_FIELD, _WHOLE_MESSAGE, _AWS_EXCEPTION)
+        for name in re.findall(pattern, text)
+    }
     types |= {f"litellm.{name}" for name in re.findall(_LITELLM_CLASS, text)}
     return Evidence(
         text=re.sub(f"{_LITELLM_CLASS}|{_LITELLM_FILE}", "llm", text),

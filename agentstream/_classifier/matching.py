@@ -5,20 +5,29 @@ from collections.abc import Sequence
 
 from agentstream._classifier.evidence import Evidence
 from agentstream._classifier.policy import ErrorPolicy, ErrorRule
-from agentstream._classifier.rules import TOOL_FAILURE, refusal_table
+from agentstream._classifier.rules import refusal_table
 
 _GAP = ".{0,120}?"
+_TOOL_FAILURE = (
+    r"\btool (?:\S{1,80}+ )?(?:failed|returned|raised|error)\b|\btool(?:error|exception)\b"
+    r"|\berror (?:executing|calling|running|in) tool\b|\bmcp ?(?:server|error|tool)\b"
+)
 
 
 def first_match(evidence: Sequence[Evidence], policy: ErrorPolicy) -> ErrorRule | None:
     # A tool's own quota or key says nothing about the model's.
-    about_model = [one for one in evidence if not _says(one.text.partition("{")[0], TOOL_FAILURE)]
+    about_model = [one for one in evidence if not _is_a_tools(one)]
     tables = (policy.rules, evidence), (refusal_table(tuple(policy.proxy_names)), about_model)
     for rules, candidates in tables:
         for rule in rules:
             if any(_fits(rule, one) for one in candidates):
                 return rule
     return None
+
+
+def _is_a_tools(evidence: Evidence) -> bool:
+    before_any_body = evidence.text.partition("{")[0]
+    return re.search(_TOOL_FAILURE, before_any_body) is not None
 
 
 def _fits(rule: ErrorRule, evidence: Evidence) -> bool:

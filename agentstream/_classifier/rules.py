@@ -10,20 +10,13 @@ from functools import lru_cache
 from agentstream._classifier.policy import ErrorRule
 
 # fmt: off
-TOOL_FAILURE = (
-    "tool '*' failed", 'tool "*" failed', "tool `*` failed", "tool '*' returned",
-    "tool '*' raised", "tool failed", "tool error", "toolerror", "toolexception",
-    "tool call failed", "tool execution failed", "error executing tool", "error calling tool",
-    "error running tool", "mcp server", "mcp error", "mcp tool", "mcperror",
-)
-
 # Words that any service might use count only beside one of these.
 _MODEL_API = (
     "openai", "anthropic", "claude", "gemini", "genai", "generativelanguage", "googlegenerativeai",
     "aiplatform", "vertex", "vertexai", "bedrock", "converse", "conversestream", "invokemodel",
     "invokemodelwithresponsestream", "mistral", "mistralai", "groq", "openrouter", "deepseek",
-    "cohere", "x.ai", "ollama", "litellm", "llm", "model_name", "chat/completions", "provider",
-    "ai_apicallerror", "ai_retryerror",
+    "cohere", "x.ai", "ollama", "litellm", "llm", "model_name", "chat/completions",
+    "model provider", "provider returned error", "ai_apicallerror", "ai_retryerror",
     # How their SDKs introduce a body, and how their bodies begin.
     "error code: * - {", "api error occurred: status", '{"error":{', '{"error": {', "{'error': {",
     '{ "error": {', '"object":"error"',
@@ -35,6 +28,7 @@ _BUDGET_TYPES = ("budget_exceeded", "litellm.budgetexceedederror")
 _BUDGET_PHRASES = (
     "budget has been exceeded! * cost", "budget has been exceeded*max budget",
     "budget has been exceeded! key=", "budget has been exceeded! team=", "exceededbudget",
+    "- budget has been exceeded!", "400 budget has been exceeded", "429 budget has been exceeded",
     "exceededtokenbudget", "exceeded budget for model", "exceeded budget for provider",
     "exceeded budget for deployment", "deployments available - crossed budget",
     "max_budget_per_session*spend", "budget exceeded for session*current spend",
@@ -49,7 +43,10 @@ _THE_PERSONS_BUDGET = ("exceeded! key=", "exceeded! user=", "litellm virtual key
 _MONEY = (
     ErrorRule(code="starter_credits_program_paused", types=_BUDGET_TYPES, phrases=_BUDGET_PHRASES,
               requires=_NOT_THE_PERSONS_BUDGET, unless=_THE_PERSONS_BUDGET),
-    ErrorRule(code="starter_credits_exhausted", types=_BUDGET_TYPES, phrases=_BUDGET_PHRASES),
+    ErrorRule(code="starter_credits_exhausted", phrases=_BUDGET_PHRASES),
+    # An application's own exception may well have this as its `code`.
+    ErrorRule(code="starter_credits_exhausted", types=_BUDGET_TYPES,
+              requires=(*_MODEL_API, "type*budget_exceeded")),
     ErrorRule(
         code="provider_billing",
         types=("insufficient_quota", "billing_error", "billing_not_active", "billing_disabled",
@@ -60,8 +57,8 @@ _MONEY = (
                  "extra usage is required", "out of extra usage", "billing hard limit",
                  "reached your specified*usage limits", "account is not active*billing",
                  "requires more credits", "never purchased credits", "insufficient_quota",
-                 "prompt tokens limit exceeded", "key limit exceeded", "monthly spending cap",
-                 "monthly spending limit", "invalid_payment_instrument", "402 insufficient balance",
+                 "prompt tokens limit exceeded", "403 key limit exceeded", "key limit exceeded (",
+                 "monthly spending cap", "invalid_payment_instrument", "402 insufficient balance",
                  "402 insufficient credits", "used all available credits"),
     ),
     # Google words its per-minute and per-day limits as OpenAI words an unpaid account.
@@ -72,7 +69,7 @@ _MONEY = (
         code="provider_billing",
         phrases=("insufficient balance", "insufficient credits", "payment required",
                  "requires billing to be enabled", "enable billing", "out of credits",
-                 "billing account*disabled", "spend limit", "spending limit"),
+                 "billing account*disabled", "spend limit", "spending limit", "key limit exceeded"),
         requires=_MODEL_API,
         unless=(*_OTHER_API, "rate limit", "for url"),
     ),
@@ -213,7 +210,7 @@ _SENTENCES = (
 _OUTAGES = (
     ErrorRule(
         code="provider_unavailable",
-        types=("overloaded_error", "engine_overloaded", "server_is_overloaded",
+        types=("overloaded_error", "engine_overloaded", "server_is_overloaded", "overloaded",
                "modelnotreadyexception", "modeltimeoutexception", "modelstreamerrorexception"),
         phrases=("model is overloaded", "model is currently overloaded", "529 overloaded",
                  "engine is currently overloaded", "model is currently experiencing high demand",
@@ -228,7 +225,8 @@ _OUTAGES = (
         phrases=("overloaded", "internal server error", "service unavailable", "bad gateway",
                  "gateway timeout", "gateway time-out", "upstream connect error",
                  "no healthy upstream", "an internal error has occurred"),
-        requires=(*_MODEL_API, '"type":"error"', "'type': 'error'", "type: server_error"),
+        requires=(*_MODEL_API, '"type":"error"', '"type": "error"', "'type': 'error'",
+                  "type: error", "type: server_error"),
         unless=(*_OTHER_API, "overloaded function", "overloaded method"),
     ),
 )

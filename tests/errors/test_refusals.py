@@ -1,0 +1,222 @@
+"""The refusal table, on model-labelled samples written in the providers' formats."""
+
+import json
+
+import pytest
+
+from agentstream._classifier import classify_error
+
+
+def openai_style(status, message, type=None, code=None):
+    return f"Error code: {status} - { {'error': {'message': message, 'type': type, 'code': code}} }"
+
+
+def anthropic_style(type, message):
+    return json.dumps({"type": "error", "error": {"type": type, "message": message}})
+
+
+def google_style(code, status, message):
+    return f"{code} {status}. { {'error': {'code': code, 'message': message, 'status': status}} }"
+
+
+def aws_style(name, message, operation="Converse"):
+    return f"An error occurred ({name}) when calling the {operation} operation: {message}"
+
+
+def budget(scope):
+    return f"Budget has been exceeded! {scope} Current cost: 5.02, Max budget: 5.0"
+
+
+UNPAID = "You exceeded your current quota, please check your plan and billing details."
+
+REFUSALS = {
+    "starter_credits_exhausted": [
+        budget(""),
+        budget("Key=team-blue (sk-...9f2c)"),
+        budget("Key=global"),
+        budget("User=u7 in Team=t1"),
+        openai_style(429, budget("Key=k1"), "rate_limit_error"),
+        openai_style(401, "Authentication Error, ExceededTokenBudget: Current spend for token: 3"),
+        "ExceededBudget: End User=u7 over budget. Spend=2.1, Budget=2.0",
+        "LiteLLM Virtual Key: 9f2c, key_alias: trial, exceeded budget for model=small",
+    ],
+    "starter_credits_program_paused": [
+        budget("Team=t1"),
+        budget("Organization=o1"),
+        budget("Tag=trial"),
+        "ExceededBudget: Team=t1 over 1d budget. Spend=$9.10, Limit=$9.00",
+        "No deployments available - crossed budget: Exceeded budget for provider openai: 9 >= 8",
+        '{"type": "budget_exceeded", "message": "Budget has been exceeded! Team=t1 Curr',
+    ],
+    "starter_credits_unavailable": [
+        openai_style(503, "Try later.", "no_db_connection"),
+        "getaddrinfo ENOTFOUND litellm.svc.test",
+        "HTTPConnectionPool(host='litellm', port=4000): [Errno 111] Connection refused",
+    ],
+    "provider_billing": [
+        UNPAID,
+        f"litellm.RateLimitError: OpenAIException - {UNPAID}",
+        openai_style(400, "No more.", "billing_limit_user_error", "billing_hard_limit_reached"),
+        openai_style(402, "Insufficient Balance", "unknown_error", "invalid_request_error"),
+        "402 Insufficient Balance",
+        "This request requires more credits, or fewer max_tokens. You can only afford 310.",
+        anthropic_style("invalid_request_error", "Your credit balance is too low to go on."),
+        anthropic_style("billing_error", "See the console."),
+        google_style(403, "PERMISSION_DENIED", "This API method requires billing to be enabled."),
+    ],
+    "rate_limited": [
+        "Rate limit exceeded for user: u7. Limit type: requests. Current limit: 5",
+        openai_style(429, "Slow down, or add a card on the billing page.", "rate_limit_exceeded"),
+        openai_style(429, "Request too large for m on tokens per min (TPM): Limit 9000"),
+        anthropic_style("rate_limit_error", "Reduce the prompt length or try again later."),
+        google_style(429, "RESOURCE_EXHAUSTED", UNPAID),
+        "429 Quota exceeded for aiplatform.googleapis.com/online_prediction_requests",
+        aws_style("ThrottlingException", "Rate exceeded"),
+        "ThrottlingException: Too many requests, please wait before trying again.",
+        'API error occurred: Status 429\n{"message":"Requests rate limit exceeded"}',
+        '{"object":"error","message":"Rate limit exceeded","type":"rate_limited","code":"1300"}',
+        "429 acme/small:free is temporarily rate-limited upstream. Please retry shortly.",
+        'litellm.ServiceUnavailableError: BedrockException - throttlingException {"message":""}',
+    ],
+    "auth_failed": [
+        openai_style(401, "Invalid API Key", "invalid_request_error", "invalid_api_key"),
+        openai_style(401, "User not found.", code=401),
+        "Authentication Fails, Your api key: ****9f2c is invalid",
+        "401 Access denied due to invalid subscription key or wrong API endpoint.",
+        anthropic_style("permission_error", "This key may not use that resource."),
+        google_style(401, "UNAUTHENTICATED", "Expected an OAuth 2 access token."),
+        aws_style("UnrecognizedClientException", "The security token is invalid."),
+        'API error occurred: Status 401\n{"detail":"Unauthorized"}',
+    ],
+    "context_length_exceeded": [
+        openai_style(400, "The text 'rate limit exceeded' is big", code="context_length_exceeded"),
+        "Your input exceeds the context window of this model.",
+        "Prompt contains 40210 tokens, too large for model with 32768 maximum context length",
+        anthropic_style("request_too_large", "Request exceeds the maximum size"),
+        "litellm.InternalServerError: AnthropicException - prompt is too long",
+    ],
+    "content_filtered": [
+        openai_style(400, "Refused.", code="content_policy_violation"),
+        openai_style(400, "Content Exists Risk"),
+        anthropic_style("invalid_request_error", "Output blocked by content filtering policy"),
+        '{"promptFeedback": {"blockReason": "SAFETY"}}',
+    ],
+    "provider_unavailable": [
+        anthropic_style("overloaded_error", "Overloaded"),
+        anthropic_style("api_error", "Internal server error"),
+        "Overloaded",
+        openai_style(500, "Sorry.", "server_error"),
+        google_style(503, "UNAVAILABLE", "The service is currently unavailable."),
+        google_style(500, "INTERNAL", "Internal error encountered."),
+        aws_style("ServiceUnavailableException", "Too many connections."),
+        "openai.InternalServerError: <html><h1>502 Bad Gateway</h1></html>",
+    ],
+    "model_not_found": [
+        anthropic_style("not_found_error", "model: claude-0"),
+        google_style(404, "NOT_FOUND", "models/gemini-0 is not found for API version v1beta"),
+        aws_style("ValidationException", "The provided model identifier is invalid."),
+        '{"object":"error","message":"Invalid model: tiny","type":"invalid_model"}',
+        "400 acme/none is not a valid model ID",
+        openai_style(400, "Model Not Exist"),
+    ],
+    "invalid_image": [
+        openai_style(400, "Unreadable.", code="image_parse_error"),
+        google_style(400, "INVALID_ARGUMENT", "Unable to process input image."),
+        aws_style("ValidationException", "Could not process image"),
+    ],
+}
+
+LOOK_ALIKES = [
+    "429",
+    "HTTP 503",
+    "502 Bad Gateway",
+    openai_style(429, "Something new."),
+    "openai.RateLimitError: Error code: 429",
+    "Client error '429 Too Many Requests' for url 'https://api.openai.com/v1/responses'",
+    "The marketing budget has been exceeded!",
+    "Retry budget exceeded after 5 attempts",
+    "The thinking budget must be less than max_tokens",
+    "KeyError: 'budget_exceeded'",
+    "Transfer declined: insufficient balance",
+    'Tool \'book\' failed: {"type": "budget_exceeded", "message": "Ask your manager."}',
+    "Tool search failed: Rate limit exceeded for the provider",
+    '{"code": "budget_exceeded", "message": "This campaign has spent its allowance."}',
+    "The payment provider says: insufficient balance",
+    "This card has reached its monthly spending limit",
+    '{"error": {"type": "rate_limit_error", "doc_url": "https://stripe.com/docs"}}',
+    "API rate limit exceeded for installation 12",
+    aws_style("ThrottlingException", "Rate exceeded", "DescribeInstances"),
+    aws_style("AccessDeniedException", "Not allowed.", "GetSecretValue"),
+    "StatusCode.RESOURCE_EXHAUSTED: Received message larger than max",
+    "Invalid API key for the weather service",
+    "context deadline exceeded",
+    "File name too long",
+    "Django model 'Invoice' does not exist",
+    anthropic_style("not_found_error", "File not found: file_1"),
+    "The build queue is overloaded",
+    "connect ECONNREFUSED 10.0.0.4:4000",
+    "litellm.APIConnectionError: Cannot connect to host gpu.test:8000",
+    'File "/app/site-packages/litellm/main.py", line 9\nOSError: Connection refused',
+]
+
+
+@pytest.mark.parametrize(
+    ("code", "text"), [(code, text) for code, texts in REFUSALS.items() for text in texts]
+)
+def test_a_refusal_gets_its_code_and_a_fixed_line(code, text):
+    for error in (text, RuntimeError(text)):
+        failure = classify_error(error)
+        assert failure.code == code
+        assert not set(failure.message) & set("0123456789{=/")
+        assert text in failure.detail
+        assert failure.retryable == (
+            code in ("rate_limited", "provider_unavailable", "starter_credits_unavailable")
+        )
+
+
+@pytest.mark.parametrize("text", LOOK_ALIKES)
+def test_a_look_alike_is_not_a_refusal(text):
+    assert classify_error(text).code == "runner_error"
+    assert classify_error(RuntimeError(text)).code == "runner_error"
+
+
+def test_only_the_providers_throttling_is_blamed_on_the_provider():
+    proxy, provider = REFUSALS["rate_limited"][:2]
+    assert classify_error(proxy).message == "Too many requests right now. Try again in a moment."
+    assert "to the model provider" in classify_error(provider).message
+
+
+def test_a_body_is_read_however_often_it_was_encoded():
+    body = {"error": {"message": "No.", "code": "insufficient_quota"}}
+    for _ in range(4):
+        assert classify_error(body).code == "provider_billing"
+        assert classify_error(repr(body)).code == "provider_billing"
+        body = {"error": {"message": json.dumps(body, indent=2)}}
+
+
+def test_a_mapping_is_read_like_its_json():
+    body = {"error": {"message": "Insufficient Balance"}}
+    assert classify_error(body) == classify_error(json.dumps(body))
+    assert classify_error(body).code == "provider_billing"
+
+
+def test_a_long_message_does_not_hide_the_code_beside_it():
+    assert classify_error({"message": "x" * 200_000, "code": "invalid_api_key"}).code == (
+        "auth_failed"
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "seconds"),
+    [
+        ("Please try again in 250ms.", 0.25),
+        ("Please try again in 1m30.5s.", 90.5),
+        ("Please retry after 12 seconds.", 12),
+        ('{"retryDelay": "7s"}', 7),
+        ("{'resets_in_seconds': 60}", 60),
+        ("Retry after 3 more steps.", None),
+        ("Try again in a moment.", None),
+    ],
+)
+def test_a_wait_is_read_from_the_body(text, seconds):
+    assert classify_error(f"Rate limit reached for requests. {text}").retry_after == seconds
