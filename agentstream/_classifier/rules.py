@@ -59,7 +59,8 @@ _MONEY = (
                  "requires more credits", "never purchased credits", "insufficient_quota",
                  "prompt tokens limit exceeded", "403 key limit exceeded", "key limit exceeded (",
                  "monthly spending cap", "invalid_payment_instrument", "402 insufficient balance",
-                 "402 insufficient credits", "used all available credits"),
+                 "402 insufficient credits", "claude ai usage limit reached",
+                 "used all available credits"),
     ),
     # Google words its per-minute and per-day limits as OpenAI words an unpaid account.
     ErrorRule(code="provider_billing", phrases=("exceeded your current quota",),
@@ -77,7 +78,9 @@ _MONEY = (
 
 _PROXY = (
     ErrorRule(code="starter_credits_unavailable", types=("no_db_connection",),
-              phrases=("no_db_connection", "authentication database is temporarily unreachable")),
+              phrases=("no_db_connection", "authentication database is temporarily unreachable",
+                       "authentication error, can't reach database server",
+                       "authentication error, all connection attempts failed")),
     ErrorRule(
         code="rate_limited",
         line="Too many requests right now. Try again in a moment.",
@@ -90,7 +93,8 @@ _PROXY = (
 _TYPES = (
     ErrorRule(code="context_length_exceeded",
               types=("context_length_exceeded", "request_too_large", "exceed_context_size_error",
-                     "model_context_window_exceeded", "litellm.contextwindowexceedederror")),
+                     "model_context_window_exceeded", "string_above_max_length",
+                     "litellm.contextwindowexceedederror")),
     ErrorRule(code="content_filtered",
               types=("content_filter", "content_policy_violation", "moderation_blocked",
                      "responsibleaipolicyviolation", "prohibited_content", "guardrail_intervened",
@@ -174,6 +178,7 @@ _SENTENCES = (
                  "model * has been decommissioned", "model version has reached the end of its life",
                  "model id * with on-demand throughput isn"),
     ),
+    ErrorRule(code="model_not_found", phrases=("the model * does not exist",), requires=_MODEL_API),
     ErrorRule(
         code="auth_failed",
         phrases=("incorrect api key provided", "invalid x-api-key", "api key not valid. please",
@@ -184,6 +189,8 @@ _SENTENCES = (
                  "not authorized to perform: bedrock:", "don't have access to the model",
                  "invalid subscription key or wrong api endpoint", "no auth credentials found",
                  "authentication fails*api key", "could not resolve authentication method",
+                 "401 invalid api key", "invalid api key*please run /login",
+                 "authentication error, key is blocked",
                  "oauth token has expired", "permission 'aiplatform.*denied"),
         unless=_OTHER_API,
     ),
@@ -200,10 +207,11 @@ _SENTENCES = (
     ErrorRule(
         code="rate_limited",
         phrases=("rate limit exceeded", "rate limit reached", "quota exceeded for",
-                 "too many requests"),
+                 "rate limit is exceeded", "too many requests"),
         requires=_MODEL_API,
         # httpx's "'429 Too Many Requests' for url" is a status line, not a body.
-        unless=(*_OTHER_API, "too many requests' for url", "too many requests for url"),
+        unless=(*_OTHER_API, "too many requests' for url", "too many requests for url",
+                "invalid_request_error"),
     ),
 )
 
@@ -215,12 +223,14 @@ _OUTAGES = (
         phrases=("model is overloaded", "model is currently overloaded", "529 overloaded",
                  "engine is currently overloaded", "model is currently experiencing high demand",
                  "the server had an error*processing your request", "is currently over capacity",
-                 "bedrock is unable to process your request"),
+                 "bedrock is unable to process your request",
+                 "system encountered an unexpected error during processing"),
     ),
     ErrorRule(
         code="provider_unavailable",
         types=("server_error", "api_error", "internal_server_error", "service_unavailable",
-               "service_unavailable_error", "unavailable", "internal", "internalserverexception",
+               "capacity_exceeded", "service_unavailable_error", "unavailable",
+               "internal", "internalserverexception",
                "serviceunavailableexception", "litellm.serviceunavailableerror"),
         phrases=("overloaded", "internal server error", "service unavailable", "bad gateway",
                  "gateway timeout", "gateway time-out", "upstream connect error",

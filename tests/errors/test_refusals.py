@@ -50,6 +50,7 @@ REFUSALS = {
     ],
     "starter_credits_unavailable": [
         openai_style(503, "Try later.", "no_db_connection"),
+        openai_style(401, "Authentication Error, Can't reach database server", "auth_error"),
         "getaddrinfo ENOTFOUND litellm.svc.test",
         "HTTPConnectionPool(host='litellm', port=4000): [Errno 111] Connection refused",
     ],
@@ -72,6 +73,7 @@ REFUSALS = {
         google_style(429, "RESOURCE_EXHAUSTED", UNPAID),
         "429 Quota exceeded for aiplatform.googleapis.com/online_prediction_requests",
         aws_style("ThrottlingException", "Rate exceeded"),
+        openai_style(429, "Rate limit is exceeded. Try again in 20 seconds.", code="429"),
         "ThrottlingException: Too many requests, please wait before trying again.",
         'API error occurred: Status 429\n{"message":"Requests rate limit exceeded"}',
         '{"object":"error","message":"Rate limit exceeded","type":"rate_limited","code":"1300"}',
@@ -151,6 +153,7 @@ LOOK_ALIKES = [
     "Invalid API key for the weather service",
     "context deadline exceeded",
     "File name too long",
+    openai_style(400, "Invalid value: 'rate limit exceeded'", "invalid_request_error"),
     "Django model 'Invoice' does not exist",
     anthropic_style("not_found_error", "File not found: file_1"),
     "The build queue is overloaded",
