@@ -40,6 +40,20 @@ class AgentError(Exception):
         self.exit_code = exit_code
 
 
+class Abort(AgentError):
+    """Raise it from an agent that stops on purpose. The outcome is `aborted`, not `failed`."""
+
+    def __init__(
+        self,
+        message: str = "The run was aborted.",
+        *,
+        code: str = "aborted",
+        detail: str | None = None,
+        exit_code: int = 1,
+    ) -> None:
+        super().__init__(message, code=code, retryable=False, detail=detail, exit_code=exit_code)
+
+
 class RequestError(ValueError):
     """A request that cannot be served. Its text is safe to send, with `status_code`."""
 

@@ -237,6 +237,33 @@ class AgentNoticeData(TypedDict):
     text: str
 
 
+class AgentTaskData(TypedDict):
+    """A piece of work, updated in place."""
+
+    id: str
+    title: str
+    status: str
+
+
+class AgentStatusData(TypedDict):
+    """A line on what the agent is doing, updated in place."""
+
+    text: str
+
+
+class AgentStageData(TypedDict):
+    """The phase that the run is in, updated in place."""
+
+    name: str
+
+
+class AgentLinkData(TypedDict):
+    """Something to open. The URL is the agent's word."""
+
+    url: str
+    title: NotRequired[str]
+
+
 class ApprovalManifestData(TypedDict):
     """What a gated call will do. It comes directly before the request."""
 
@@ -278,7 +305,11 @@ class RenderData(TypedDict):
 
 DATA_PARTS: dict[str, Any] = {
     "agent-error": AgentErrorData,
+    "agent-link": AgentLinkData,
     "agent-notice": AgentNoticeData,
+    "agent-stage": AgentStageData,
+    "agent-status": AgentStatusData,
+    "agent-task": AgentTaskData,
     "approval-manifest": ApprovalManifestData,
     "approval-request": ApprovalRequestData,
     "attachment-delivery": AttachmentDeliveryData,

@@ -159,6 +159,39 @@ class Notice(TypedDict):
     text: str
 
 
+class Task(TypedDict):
+    """A piece of work. A repeated `id` updates it, and keeps the fields that it leaves out."""
+
+    type: Literal["task"]
+    id: Id
+    title: NotRequired[str]
+    status: NotRequired[str]
+
+
+class Status(TypedDict):
+    """A line on what the agent is doing. It replaces the last one with the same `id`."""
+
+    type: Literal["status"]
+    id: NotRequired[Id]
+    text: str
+
+
+class Stage(TypedDict):
+    """The phase that the run is in."""
+
+    type: Literal["stage"]
+    name: str
+
+
+class Link(TypedDict):
+    """Something to open, such as a preview or a pull request."""
+
+    type: Literal["link"]
+    id: NotRequired[Id]
+    url: str
+    title: NotRequired[str]
+
+
 class StepStart(TypedDict):
     """A hint that a new model call begins."""
 
@@ -214,6 +247,10 @@ Event = (
     | Source
     | AttachmentDelivery
     | Notice
+    | Task
+    | Status
+    | Stage
+    | Link
     | StepStart
     | Metadata
     | Usage
@@ -405,6 +442,23 @@ def attachment_delivery(
 
 def notice(text: str, *, kind: str = "info") -> Notice:
     return {"type": "notice", "kind": kind, "text": text}
+
+
+def task(id: Id, title: str | None = None, *, status: str | None = None) -> Task:
+    """`status` is `running` at first. Pages also expect `pending`, `done` and `failed`."""
+    return _event(Task, "task", id=id, title=title, status=status)
+
+
+def status(text: str, *, id: Id | None = None) -> Status:
+    return _event(Status, "status", id=id, text=text)
+
+
+def stage(name: str) -> Stage:
+    return {"type": "stage", "name": name}
+
+
+def link(url: str, title: str | None = None, *, id: Id | None = None) -> Link:
+    return _event(Link, "link", id=id, url=url, title=title)
 
 
 def step_start() -> StepStart:

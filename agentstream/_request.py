@@ -1,0 +1,220 @@
+"""What `useChat` posts: the history, and a person's answers to the last pause."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from ._errors import RequestError
+from ._json import loads
+from ._limits import DEFAULT_LIMITS, Limits
+from ._messages import NO_RESULT, ShownCall, agent_id, is_tool, shown_calls, text_of, tool_name
+from ._parts import UIMessage
+from ._signing import DEFAULT_APPROVAL_TTL, Card, Secret, Signer, read_keys, unsigned
+
+_TRIGGERS = ("submit-message", "regenerate-message")
+_ROLES = ("user", "assistant", "system")
+_STANDARD_FIELDS = ("id", "messages", "trigger", "messageId")
+_TYPE_NAMES = {str: "a string", list: "an array", dict: "an object", bool: "true or false"}
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    """A person's answer to an approval request. The ids are the ones that the agent gave."""
+
+    call_id: str
+    approval_id: str
+    name: str
+    input: Any
+    approved: bool
+    reason: str | None = None
+    manifest: Any = None
+    verified: bool = False
+    """The name, input and manifest are the ones that this server showed in this chat."""
+    _signed_id: str | None = field(default=None, repr=False, compare=False)
+
+
+@dataclass(frozen=True, slots=True)
+class ToolOutput:
+    """The browser's answer to a call that was left to it."""
+
+    call_id: str
+    name: str
+    input: Any
+    output: Any = None
+    error: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ChatRequest:
+    """One request of `useChat`. Get it from `parse_request`."""
+
+    chat_id: str | None
+    messages: list[UIMessage]
+    trigger: Literal["submit-message", "regenerate-message"] = "submit-message"
+    message_id: str | None = None
+    decisions: list[Decision] = field(default_factory=list)
+    tool_outputs: list[ToolOutput] = field(default_factory=list)
+    extra: dict[str, Any] = field(default_factory=dict)
+    """The fields that the page added to the body."""
+    _signer: Signer | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def continued(self) -> UIMessage | None:
+        """The assistant's message that this turn continues, if it is the last one."""
+        if self.messages and self.messages[-1]["role"] == "assistant":
+            return self.messages[-1]
+        return None
+
+    @property
+    def text(self) -> str:
+        """The text of the last user message."""
+        return next((text_of(m) for m in reversed(self.messages) if m["role"] == "user"), "")
+
+
+def parse_request(
+    body: bytes | str | Mapping[str, Any],
+    *,
+    secret: Secret | None = None,
+    approval_ttl: float = DEFAULT_APPROVAL_TTL,
+    limits: Limits = DEFAULT_LIMITS,
+) -> ChatRequest:
+    """Read a request's body, or raise a `RequestError` that names the field or the limit.
+
+    With `secret`, every decision is verified, and a stream that is given this request signs its
+    approval requests, each good for `approval_ttl` seconds.
+    """
+    keys = None if secret is None else read_keys(secret)
+    return read_request(decode_body(body, limits), keys, approval_ttl)
+
+
+def decode_body(body: bytes | str | Mapping[str, Any], limits: Limits) -> dict[str, Any]:
+    if not isinstance(body, bytes | bytearray | str):
+        try:
+            body = json.dumps(dict(body) if isinstance(body, Mapping) else body, ensure_ascii=False)
+        except (TypeError, ValueError, RecursionError) as error:
+            raise RequestError(f"The request body is not JSON data: {error}.") from None
+    raw = body.encode(errors="surrogatepass") if isinstance(body, str) else bytes(body)
+    check_size(len(raw), limits)
+    try:
+        fields = loads(raw.removeprefix(b"\xef\xbb\xbf"), max_depth=limits.json_depth)
+    except ValueError as error:
+        raise RequestError(f"The request body cannot be read as JSON: {error}.") from None
+    if not isinstance(fields, dict):
+        raise RequestError("The request body must be a JSON object.")
+    return fields
+
+
+def check_size(size: int, limits: Limits) -> None:
+    if size > limits.request_bytes:
+        raise RequestError(
+            f"The request body is over the limit of {limits.request_bytes} bytes (request_bytes).",
+            status_code=413,
+        )
+
+
+def read_request(
+    fields: dict[str, Any], keys: tuple[bytes, ...] | None, approval_ttl: float
+) -> ChatRequest:
+    # A signature binds an approval to its chat, so with a secret the chat must have an id.
+    chat_id = _field(fields, "id", str, required=keys is not None)
+    trigger: Any = _field(fields, "trigger", str, required=False) or "submit-message"
+    if trigger not in _TRIGGERS:
+        raise RequestError(f"trigger must be {' or '.join(_TRIGGERS)}.")
+    messages = _field(fields, "messages", list)
+    for index, message in enumerate(messages):
+        check_message(message, f"messages[{index}]")
+
+    request = ChatRequest(
+        chat_id=chat_id,
+        messages=messages,
+        trigger=trigger,
+        message_id=_field(fields, "messageId", str, required=False),
+        extra={name: value for name, value in fields.items() if name not in _STANDARD_FIELDS},
+        _signer=Signer(keys, chat_id, approval_ttl) if keys else None,
+    )
+    if request.continued is not None:
+        _field(request.continued, "id", str, f"messages[{len(messages) - 1}].")
+        if trigger == "submit-message":
+            _read_answers(request, request.continued)
+    return request
+
+
+def check_message(message: Any, where: str) -> None:
+    if not isinstance(message, dict):
+        raise RequestError(f"{where} must be an object.")
+    if message.get("role") not in _ROLES:
+        raise RequestError(f"{where}.role must be one of {', '.join(_ROLES)}.")
+    for index, part in enumerate(_field(message, "parts", list, f"{where}.")):
+        _check_part(part, f"{where}.parts[{index}]")
+
+
+def _check_part(part: Any, where: str) -> None:
+    if not isinstance(part, dict):
+        raise RequestError(f"{where} must be an object.")
+    where += "."
+    type = _field(part, "type", str, where)
+    if type in ("text", "reasoning"):
+        _field(part, "text", str, where)
+    elif type == "file":
+        _field(part, "url", str, where)
+        _field(part, "mediaType", str, where)
+    elif is_tool(part):
+        _field(part, "toolCallId", str, where)
+        _field(part, "toolName", str, where, required=type == "dynamic-tool")
+        _field(part, "errorText", str, where, required=False)
+        if _field(part, "state", str, where) == "approval-responded":
+            approval = _field(part, "approval", dict, where)
+            _field(approval, "id", str, f"{where}approval.")
+            _field(approval, "approved", bool, f"{where}approval.")
+
+
+def _field(
+    holder: dict[str, Any], name: str, kind: type, where: str = "", *, required: bool = True
+) -> Any:
+    value = holder.get(name)
+    if isinstance(value, kind) or (value is None and not required):
+        return value
+    raise RequestError(f"{where}{name} must be {_TYPE_NAMES[kind]}.")
+
+
+def _read_answers(request: ChatRequest, message: UIMessage) -> None:
+    # By id, so that a part which was posted twice is one answer.
+    pause = {call.part["toolCallId"]: call for call in shown_calls(message) if call.in_pause}
+    for id, call in pause.items():
+        part = call.part
+        if call.approved is not None:
+            request.decisions.append(_decision(call, request._signer))
+        elif _answered_in_browser(part):
+            error = part.get("errorText", "") if part["state"] == "output-error" else None
+            request.tool_outputs.append(
+                ToolOutput(
+                    agent_id(id), tool_name(part), part.get("input"), part.get("output"), error
+                )
+            )
+
+
+def _answered_in_browser(part: dict[str, Any]) -> bool:
+    return (
+        part["state"] in ("output-available", "output-error")
+        and not part.get("providerExecuted")
+        and part.get("errorText") != NO_RESULT
+    )
+
+
+def _decision(call: ShownCall, signer: Signer | None) -> Decision:
+    card = Card(
+        call.part["toolCallId"], tool_name(call.part), call.part.get("input"), call.manifest
+    )
+    approval_id = call.approval_id or ""
+    return Decision(
+        call_id=agent_id(card.call_id),
+        approval_id=unsigned(approval_id),
+        name=card.name,
+        input=signer.verify(approval_id, card) if signer else card.input,
+        approved=bool(call.approved),
+        reason=call.reason,
+        manifest=card.manifest,
+        verified=signer is not None,
+        _signed_id=approval_id if signer else None,
+    )

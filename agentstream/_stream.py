@@ -1,0 +1,60 @@
+"""The two async generators: events to parts, and parts to bytes."""
+
+from collections.abc import AsyncGenerator
+from typing import Any
+
+from ._classifier import DEFAULT_POLICY, ErrorPolicy
+from ._iterate import AnyIterable, Closing, Source
+from ._limits import DEFAULT_LIMITS, Limits
+from ._parts import Part, SdkVersion
+from ._request import ChatRequest
+from ._sse import DONE, encode_frames
+from ._translator import Translator
+from ._turn import Turn
+
+
+def ui_message_stream(
+    events: AnyIterable[Any],
+    *,
+    request: ChatRequest | None = None,
+    sdk_version: SdkVersion = 6,
+    message_id: str | None = None,
+    session_id: str | None = None,
+    trace_id: str | None = None,
+    errors: ErrorPolicy = DEFAULT_POLICY,
+    limits: Limits = DEFAULT_LIMITS,
+    strict: bool = False,
+) -> AsyncGenerator[Part, None]:
+    """Turn an agent's events into the parts of a UI message stream.
+
+    Pass `request`, so that an answered pause continues its message. The parts are right for every
+    release of the major `sdk_version`; 6 also serves 7. A malformed event is logged and skipped,
+    or with `strict` raises `EventError`. Closing the stream closes `events`.
+    """
+    translator = Translator(
+        request=request,
+        sdk_version=sdk_version,
+        message_id=message_id,
+        session_id=session_id,
+        trace_id=trace_id,
+        errors=errors,
+        limits=limits,
+        strict=strict,
+    )
+    turn = Turn(events, translator)
+    return Closing(turn.parts(), turn.close)
+
+
+def sse_stream(parts: AnyIterable[Part]) -> AsyncGenerator[bytes, None]:
+    """Encode parts as server-sent events, ending in `data: [DONE]`. Send with `SSE_HEADERS`."""
+    source = Source(parts)
+    return Closing(_frames(source), source.aclose)
+
+
+async def _frames(parts: Source[Part]) -> AsyncGenerator[bytes, None]:
+    try:
+        async for part in parts:
+            yield encode_frames([part])
+        yield DONE
+    finally:
+        await parts.aclose()

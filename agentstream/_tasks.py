@@ -1,0 +1,101 @@
+"""Cancellation that leaves a source able to clean up, on asyncio and on trio."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any, cast
+
+import anyio
+
+Work = Callable[[], Coroutine[Any, Any, None]]
+
+
+def on_asyncio() -> bool:
+    try:
+        return asyncio.current_task() is not None
+    except RuntimeError:
+        return False
+
+
+def is_failure(error: BaseException) -> bool:
+    """True if the agent's own code went wrong, false if it is being stopped from outside."""
+    if isinstance(error, asyncio.CancelledError):
+        # Awaiting a cancelled task raises this too, though nobody cancelled ours.
+        task = asyncio.current_task()
+        return task is not None and not task.cancelling()
+    return isinstance(error, Exception | SystemExit)
+
+
+class Job:
+    """Runs work in one task, beside watchers. The first watcher to return cancels the work.
+
+    An anyio scope cancels every `await` from then on, those in a `finally` too. So on asyncio the
+    work has a task of its own, which is cancelled once.
+    """
+
+    def __init__(self) -> None:
+        self.cancelled = False
+        self._interrupt: Callable[[], object] | None = None
+
+    def cancel(self) -> None:
+        self.cancelled = True
+        interrupt, self._interrupt = self._interrupt, None
+        if interrupt is not None:
+            interrupt()
+
+    def protect(self) -> None:
+        """The work is cleaning up. Let it finish."""
+        self._interrupt = None
+
+    async def run(self, work: Work, *watchers: Callable[[], Awaitable[object]]) -> None:
+        error: Exception | None = None
+        async with anyio.create_task_group() as group:
+            for watcher in watchers:
+                group.start_soon(self._cancel_after, watcher)
+            try:
+                await (self._run_as_task if on_asyncio() else self._run_in_scope)(work)
+            except Exception as raised:
+                error = raised  # Raised here, it would reach the caller inside a group.
+            group.cancel_scope.cancel()
+        if error is not None:
+            raise error
+
+    async def _cancel_after(self, watcher: Callable[[], Awaitable[object]]) -> None:
+        await watcher()
+        self.cancel()
+
+    async def _run_in_scope(self, work: Work) -> None:
+        with anyio.CancelScope() as scope:
+            self._interrupt = scope.cancel
+            await work()
+
+    async def _run_as_task(self, work: Work) -> None:
+        async def armed() -> None:
+            # Armed from within: a task cancelled before its first step never runs its `finally`.
+            self._interrupt = cast(asyncio.Task[None], asyncio.current_task()).cancel
+            if self.cancelled:
+                self.cancel()
+            await work()
+
+        await _outlast(asyncio.create_task(armed()), on_cancel=self.cancel)
+
+
+async def run_shielded(work: Work) -> None:
+    """Run work to its end, even in a task that is cancelled meanwhile."""
+    if on_asyncio():
+        await _outlast(asyncio.create_task(work()), on_cancel=lambda: None)
+    else:
+        with anyio.CancelScope(shield=True):
+            await work()
+
+
+async def _outlast(task: asyncio.Task[None], on_cancel: Callable[[], None]) -> None:
+    """Wait for a task. A cancellation of the waiter is passed on only once that task is done."""
+    try:
+        await asyncio.wait([task])
+    except asyncio.CancelledError:
+        on_cancel()
+        with anyio.CancelScope(shield=True):
+            await asyncio.wait([task])
+        raise
+    if not task.cancelled():
+        task.result()

@@ -1,0 +1,222 @@
+"""Tool calls: one part each, from the first mention to the result."""
+
+from typing import Any, cast
+
+from .._json import dumps, loads
+from .._limits import Limits
+from .._messages import DENIED, NO_RESULT
+from .._parts import Part, SdkVersion
+from .._values import Copier, TooLarge, mend
+from .blocks import Blocks
+from .call import DORMANT, Call, State, input_of, is_placeholder, unwrap
+from .extras import Extras
+from .ledger import Ledger
+from .reading import Fields
+from .steps import Steps
+
+UNKNOWN_TOOL = "unknown"
+_FAILED = "The tool failed."
+
+
+class Calls:
+    def __init__(
+        self,
+        out: list[Part],
+        ledger: Ledger,
+        steps: Steps,
+        blocks: Blocks,
+        extras: Extras,
+        sdk_version: SdkVersion,
+        limits: Limits,
+    ) -> None:
+        self._out = out
+        self._ledger = ledger
+        self._steps = steps
+        self._blocks = blocks
+        self._extras = extras
+        self._sdk_version = sdk_version
+        self._limits = limits
+        self.active = False
+        """This turn made or settled a call."""
+
+    def stream_input(self, event: Fields) -> None:
+        call = self._ledger.mention(event["id"], event.get("name"))
+        if call.state is State.GATED:
+            return
+        if call.pieces is None:
+            call.pieces = []
+            self.describe(call, event)
+            earlier = call.earlier
+            repeats = earlier is not None and (earlier.from_history or earlier.state in DORMANT)
+            if call.state is not State.DRAFT or not (repeats or self._ledger.may_be_approved(call)):
+                self._place(call)
+                self._ledger.move(call, State.STREAMING)
+                self._write(call, {"type": "tool-input-start", "toolName": call.name}, titled=True)
+        call.pieces.append(event["delta"])
+        if call.state is State.STREAMING and event["delta"]:
+            delta = mend(event["delta"])
+            self._out.append(
+                {"type": "tool-input-delta", "toolCallId": call.wire_id, "inputTextDelta": delta}
+            )
+
+    def announce(self, call: Call, event: Fields) -> None:
+        """A `tool_call` event for a call that is not gated."""
+        changed = self.describe(call, event)
+        if call.state is State.DRAFT:
+            original = self._ledger.original(call)
+            vague = is_placeholder(call.input)
+            if original is not None and original.state in DORMANT and not vague:
+                self.send_render(self._ledger.merge(call, original))
+            elif original is None and not (vague and self._ledger.may_be_approved(call)):
+                self.run(self.resumed(call))
+        elif changed or call.state is State.STREAMING:
+            self.run(call)
+        else:
+            self.send_render(call)
+
+    def result(self, event: Fields) -> None:
+        call = self._ledger.by_id.get(event["id"])
+        if call is None:
+            call = self._ledger.mention(event["id"], event.get("name") or UNKNOWN_TOOL)
+        if call.state in (State.DRAFT, State.STREAMING):
+            call = self._complete(call)
+        self.active = True
+        output = event.get("data", event.get("output"))
+        if call.state is State.DENIED:
+            pass  # Frameworks report a denial as an error or as an output. It stays a denial.
+        elif event.get("denied"):
+            self.deny(call)
+        elif event.get("isError"):
+            text = output if isinstance(output, str | None) else dumps(output).decode()
+            self.fail(call, text or _FAILED, State.SETTLED, event)
+        elif not event.get("preliminary"):
+            self._settle(call, {"type": "tool-output-available", "output": output}, event)
+        elif self._sdk_version > 5 and call.state in (State.RUNNING, *DORMANT):
+            self._ledger.move(call, State.RUNNING)
+            part = {"type": "tool-output-available", "output": output, "preliminary": True}
+            self._write(call, part, call.provider_executed)
+        if "render" in event:
+            call.render = event["render"]
+            self.send_render(call)
+
+    def deny(self, call: Call) -> None:
+        self.active = self._steps.due = True
+        if self._sdk_version == 5:
+            self.fail(call, DENIED, State.DENIED)
+        else:
+            self._ledger.move(call, State.DENIED)
+            self._out.append({"type": "tool-output-denied", "toolCallId": call.wire_id})
+
+    def abandon(self, call: Call) -> None:
+        """Close a call that has no result, or its part would spin for ever."""
+        if call.state in (State.DRAFT, State.STREAMING):
+            self.parse_pieces(call)
+            self.run(call)
+        self.fail(call, NO_RESULT, State.ABANDONED)
+
+    def fail(self, call: Call, text: str, state: State, event: Fields | None = None) -> None:
+        self._settle(call, {"type": "tool-output-error", "errorText": text}, event, state)
+
+    def describe(self, call: Call, event: Fields) -> bool:
+        """Take in what an event says of a call. True if its part is now out of date."""
+        before = (call.input, call.title, call.provider_metadata)
+        input = input_of(event)
+        if not is_placeholder(input):
+            call.input, call.pieces = input, None
+        elif call.pieces:
+            self.parse_pieces(call)
+        call.title = event.get("title", call.title)
+        call.provider_metadata = event.get("providerMetadata", call.provider_metadata)
+        call.provider_executed = event.get("providerExecuted", call.provider_executed)
+        call.render = event.get("render", call.render)
+        if call.state is State.DRAFT:
+            call.dynamic = event.get("dynamic", call.dynamic)
+            return True
+        # As JSON, since Python holds 1 and True to be equal.
+        return dumps(before) != dumps((call.input, call.title, call.provider_metadata))
+
+    def parse_pieces(self, call: Call) -> None:
+        text, call.pieces = mend("".join(call.pieces or ())), None
+        if text.strip():
+            try:
+                call.input = unwrap(Copier(self._limits).copy(loads(text)))
+            except (ValueError, TooLarge):
+                call.input = text  # The model's own words, though they were cut off.
+
+    def resumed(self, call: Call) -> Call:
+        """A draft that follows up an abandoned call, as that call. Otherwise the call itself."""
+        earlier = call.earlier
+        if earlier and earlier.state is State.ABANDONED and earlier.step == self._steps.current:
+            return self.take_over(call, earlier)
+        return call
+
+    def take_over(self, draft: Call, call: Call) -> Call:
+        if not is_placeholder(draft.input):
+            call.input = draft.input
+        call.title = draft.title or call.title
+        return self._ledger.merge(draft, call)
+
+    def run(self, call: Call) -> None:
+        # The flag keeps the page's `onToolCall` from running a call that is the server's, or whose
+        # input may still change. The result, the gate or the hand-off takes it back.
+        self.state_input(call, State.RUNNING, flag=True)
+
+    def state_input(self, call: Call, state: State, *, flag: bool, name: str | None = None) -> None:
+        self._place(call)
+        self._ledger.move(call, state)
+        call.pieces = None
+        part = {
+            "type": "tool-input-available",
+            "toolName": name or call.name,
+            "input": call.shown_input,
+        }
+        if call.provider_metadata:
+            part["providerMetadata"] = call.provider_metadata
+        self._write(call, part, flag, titled=True)
+        if call.render is not None:
+            self.send_render(call)
+
+    def send_render(self, call: Call) -> None:
+        if call.render is not None:
+            hint = {"toolCallId": call.wire_id, "render": call.render}
+            self._extras.put("render", hint, call.wire_id)
+            call.render = None
+
+    def _complete(self, call: Call) -> Call:
+        """The call that a result is for, with its input stated."""
+        self.parse_pieces(call)
+        if call.state is State.DRAFT:
+            original = self._ledger.original(call)
+            if original is not None and (original.from_history or original.state in DORMANT):
+                return self._ledger.merge(call, original)
+            call = self.resumed(call)
+        self.run(call)
+        return call
+
+    def _place(self, call: Call) -> None:
+        self.active = True
+        if call.state is State.DRAFT:
+            self._blocks.close()
+            self._steps.before_call()
+            self._ledger.admit(call, self._steps.current)
+
+    def _settle(
+        self, call: Call, part: dict[str, Any], event: Fields | None, state: State = State.SETTLED
+    ) -> None:
+        if event and self._sdk_version >= 7 and "providerMetadata" in event:
+            part["providerMetadata"] = event["providerMetadata"]
+        self._ledger.move(call, state)
+        self._steps.due = True
+        self._write(call, part, call.provider_executed)
+
+    def _write(
+        self, call: Call, part: dict[str, Any], flag: bool = False, *, titled: bool = False
+    ) -> None:
+        part = {"type": part["type"], "toolCallId": call.wire_id, **part}
+        if titled and call.title and self._sdk_version > 5:
+            part["title"] = call.title
+        if flag or call.flagged:
+            part["providerExecuted"] = call.flagged = flag
+        if call.dynamic:
+            part["dynamic"] = True
+        self._out.append(cast(Part, part))

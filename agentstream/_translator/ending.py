@@ -1,0 +1,88 @@
+"""What a turn gathers for its end, and the parts that end it."""
+
+from typing import Any, Literal
+
+from .._errors import Failure
+from .._parts import FinishReason, Part, SdkVersion, UIMessage
+from .reading import Fields
+
+Outcome = Literal["success", "paused", "aborted", "failed", "cancelled", "crashed"]
+
+# Keyed without case or separators: providers write `end_turn`, `endTurn` and `END_TURN`.
+_FINISH_REASONS: dict[str, FinishReason] = {
+    "stop": "stop",
+    "endturn": "stop",
+    "stopsequence": "stop",
+    "completed": "stop",
+    "length": "length",
+    "maxtokens": "length",
+    "maxoutputtokens": "length",
+    "modelcontextwindowexceeded": "length",
+    "contentfilter": "content-filter",
+    "refusal": "content-filter",
+    "safety": "content-filter",
+    "toolcalls": "tool-calls",
+    "toolcall": "tool-calls",
+    "tooluse": "tool-calls",
+    "functioncall": "tool-calls",
+    "error": "error",
+}
+
+
+class Ending:
+    def __init__(
+        self, out: list[Part], sdk_version: SdkVersion, continued: UIMessage | None
+    ) -> None:
+        self._out = out
+        self._sdk_version = sdk_version
+        self._stop_reason: str | None = None
+        self.metadata: dict[str, Any] = {}
+        # The client merges metadata, so what an earlier turn left must be overwritten.
+        earlier = continued.get("metadata") if continued else None
+        for name, blank in (("error", None), ("settledCalls", [])):
+            if isinstance(earlier, dict) and earlier.get(name):
+                self.metadata[name] = blank
+
+    @property
+    def cancelled(self) -> bool:
+        return self._stop_reason in ("cancelled", "canceled", "aborted")
+
+    @property
+    def paused(self) -> bool:
+        return self._stop_reason == "paused"
+
+    def usage(self, event: Fields) -> None:
+        self.metadata["usage"] = event
+
+    def done(self, event: Fields) -> None:
+        if event.get("stopReason"):
+            self._stop_reason = "".join(filter(str.isalnum, event["stopReason"].lower()))
+        if "traceId" in event:
+            self.metadata["traceId"] = event["traceId"]
+
+    def finish(self, outcome: Outcome, *, must_write: bool) -> None:
+        if self._stop_reason is None or outcome == "cancelled":
+            reason: FinishReason = "stop" if outcome == "success" else "other"
+        else:
+            reason = _FINISH_REASONS.get(self._stop_reason, "other")
+        # Only a `finish` with metadata makes the client write the message once more.
+        self._write_finish(reason, self.metadata if self.metadata or must_write else None)
+
+    def fail(self, failure: Failure) -> None:
+        # The client stops reading at `error`, so all that it needs comes before.
+        code, text = failure.code, failure.message
+        error = {"code": code, "retryable": failure.retryable, "retryAfter": failure.retry_after}
+        self._out += [
+            {"type": "message-metadata", "messageMetadata": {**self.metadata, "error": error}},
+            {"type": "data-agent-error", "data": {"code": code, "errorText": text}},
+            {"type": "error", "errorText": text},
+        ]
+        self._write_finish("error", None)
+
+    def _write_finish(self, reason: FinishReason, metadata: dict[str, Any] | None) -> None:
+        part: Any = {"type": "finish"}
+        if self._sdk_version > 5:
+            part["finishReason"] = reason
+        if metadata is not None:
+            part["messageMetadata"] = metadata
+        self._out.append(part)

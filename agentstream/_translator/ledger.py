@@ -1,0 +1,138 @@
+"""Every call of the message, and which of them an id means. It writes no parts."""
+
+from .._errors import EventError
+from .._messages import DENIED, NO_RESULT, ShownCall, agent_id, shown_calls, tool_name, wire_id
+from .._parts import UIMessage
+from .._signing import unsigned
+from .call import DORMANT, OPEN, Call, State, is_placeholder, same_input, same_tool
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self.by_id: dict[str, Call] = {}
+        """The latest call under each of the agent's ids."""
+        self.drafts: dict[Call, None] = {}
+        self.open: dict[Call, None] = {}
+        self.dormant: dict[Call, None] = {}
+        """Those of the current step."""
+        self.approved: dict[Call, None] = {}
+        """Approved for this turn, and still without a result."""
+        self.unreported_denials: list[Call] = []
+        self.in_step: list[Call] = []
+        self._may_return: dict[Call, None] = {}
+        self._wire_ids: set[str] = set()
+        self._uses: dict[str, int] = {}
+
+    def move(self, call: Call, state: State) -> None:
+        if call.state in OPEN:
+            self.open.pop(call, None)
+        elif call.state is not State.DRAFT:
+            for calls in (self.dormant, self.approved, self._may_return):
+                calls.pop(call, None)
+        call.state = state
+        if state in OPEN:
+            self.open[call] = None
+        elif state in DORMANT:
+            self.dormant[call] = None
+
+    def mention(self, id: str, name: str | None) -> Call:
+        """The open call or the draft with this id, or else a new draft."""
+        known = self.by_id.get(id)
+        if known is None:
+            if not name:
+                raise EventError("`name` is missing")
+        elif known.state is State.DRAFT or known in self.open:
+            return known
+        else:
+            name = name or known.name
+        draft = self.by_id[id] = Call(id, name, earlier=known)
+        self.drafts[draft] = None
+        return draft
+
+    def admit(self, draft: Call, step: int) -> None:
+        """Give a draft a part of its own."""
+        use = self._uses.get(draft.id, 1)
+        while (id := wire_id(draft.id, use)) in self._wire_ids:
+            use = self._uses[draft.id] = use + 1
+        self._wire_ids.add(id)
+        draft.wire_id, draft.step, draft.earlier = id, step, None
+        del self.drafts[draft]
+        self.in_step.append(draft)
+
+    def merge(self, draft: Call, call: Call) -> Call:
+        """The draft was another mention of this call."""
+        del self.drafts[draft]
+        self._may_return.pop(call, None)
+        self.by_id[draft.id] = call
+        call.render = draft.render
+        if draft.manifest is not None:
+            call.manifest = draft.manifest
+        return call
+
+    def original(self, draft: Call) -> Call | None:
+        """The call that a draft repeats, judged by what is known of it now."""
+        earlier = draft.earlier
+        if earlier is not None:
+            alike = earlier.state in DORMANT or same_tool(earlier, draft)
+            if alike and (is_placeholder(draft.input) or same_input(earlier, draft)):
+                return earlier
+        for call in self._may_return:
+            if same_tool(call, draft) and same_input(call, draft):
+                return call
+        return None
+
+    def may_be_approved(self, draft: Call) -> bool:
+        """Its arguments, once they come, may show it to be an approved call under a new id."""
+        return any(same_tool(call, draft) for call in self._may_return)
+
+    def load(self, message: UIMessage) -> None:
+        """Take up the calls of a message that this turn continues. Its last step is step 0."""
+        for shown in shown_calls(message):
+            call = _carried_call(shown)
+            self.by_id[call.id] = call
+            self._wire_ids.add(call.wire_id)
+            if shown.in_last_step:
+                self.in_step.append(call)
+                self.move(call, call.state)
+            if call.state is State.APPROVED:
+                self._may_return[call] = None
+                if shown.in_pause:
+                    self.approved[call] = None
+            elif call.state is State.DENIED and shown.part["state"] != "output-denied":
+                self.unreported_denials.append(call)
+            elif call.state is State.RUNNING:
+                self.open[call] = None
+
+
+def _carried_call(shown: ShownCall) -> Call:
+    part, state = shown.part, _carried_state(shown)
+    return Call(
+        id=agent_id(part["toolCallId"]),
+        name=tool_name(part),
+        state=state,
+        wire_id=part["toolCallId"],
+        step=0 if shown.in_last_step else -1,
+        input=part.get("input"),
+        title=part["title"] if isinstance(part.get("title"), str) else None,
+        dynamic=part["type"] == "dynamic-tool",
+        flagged=part.get("providerExecuted") is True,
+        approval_id=shown.approval_id and unsigned(shown.approval_id),
+        wire_approval_id=shown.approval_id,
+        manifest=shown.manifest,
+        from_history=state in (State.SETTLED, State.DENIED),
+    )
+
+
+def _carried_state(shown: ShownCall) -> State:
+    state, error = shown.part["state"], shown.part.get("errorText")
+    if shown.approved is not None:
+        return State.APPROVED if shown.approved else State.DENIED
+    if shown.awaits_approval:
+        return State.GATED
+    if state == "output-denied" or (state == "output-error" and error == DENIED):
+        return State.DENIED
+    if state == "output-error" and error == NO_RESULT:
+        return State.ABANDONED
+    if state in ("input-streaming", "input-available") or shown.part.get("preliminary"):
+        return State.RUNNING
+    return State.SETTLED

@@ -1,0 +1,224 @@
+"""Calls that wait for the other side: for a person's approval, or for the browser's answer."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from .._browser import same_in_browser
+from .._messages import DENIED
+from .._parts import Part, SdkVersion
+from .._signing import Card, Signer
+from .call import DORMANT, Call, State
+from .calls import UNKNOWN_TOOL, Calls
+from .extras import Extras
+from .ledger import Ledger
+from .reading import Fields
+from .steps import Steps
+
+
+@dataclass(frozen=True, slots=True)
+class PendingApproval:
+    """A call that waits for a person's answer. The ids are the ones that the agent gave."""
+
+    call_id: str
+    approval_id: str
+    name: str
+    input: Any
+    manifest: Any = None
+
+
+class Pauses:
+    def __init__(
+        self,
+        out: list[Part],
+        ledger: Ledger,
+        steps: Steps,
+        calls: Calls,
+        extras: Extras,
+        sdk_version: SdkVersion,
+        signer: Signer | None,
+    ) -> None:
+        self._out = out
+        self._ledger = ledger
+        self._steps = steps
+        self._calls = calls
+        self._extras = extras
+        self._sdk_version = sdk_version
+        self._signer = signer
+        self._early_manifests: dict[str, Any] = {}
+        self._by_request_id = {c.approval_id: c for c in ledger.by_id.values() if c.approval_id}
+        self._for_browser: dict[str, str] = {}
+        """The name that the page knows each call by, under the agent's id for the call."""
+
+    @property
+    def has_browser_calls(self) -> bool:
+        return bool(self._for_browser)
+
+    def announce(self, event: Fields) -> None:
+        call = self._ledger.mention(event["id"], event.get("name"))
+        if call.state is not State.GATED:
+            self._calls.announce(call, event)
+        elif self._calls.describe(call, event):
+            self._show_card(call)
+        else:
+            self._calls.send_render(call)
+
+    def result(self, event: Fields) -> None:
+        if self._for_browser and not event.get("preliminary"):
+            self._for_browser.pop(event["id"], None)
+        self._calls.result(event)
+
+    def gate(self, event: Fields) -> None:
+        id, name = event["toolCallId"], event.get("toolName")
+        approval_id: str = event.get("approvalId") or id
+        known = id in self._ledger.by_id
+        call = self._ledger.mention(id, name or (None if known else UNKNOWN_TOOL))
+        if name and name != call.name:
+            # Early clients ignore a changed name, and the card must say what will run.
+            event = {"title": name, **event}
+        changed = self._calls.describe(call, event)
+        if call.state is State.DRAFT:
+            original = self._ledger.original(call)
+            if original and original.state is State.DENIED and original.approval_id == approval_id:
+                self._ledger.merge(call, original)
+                return
+            call = self._with_part(call, original)
+
+        manifest = event.get("manifest", self._early_manifests.pop(id, call.manifest))
+        same_card = call.state is State.GATED and call.approval_id == approval_id
+        if changed or not same_card or not same_in_browser(manifest, call.manifest):
+            call.approval_id, call.manifest = approval_id, manifest
+            self._by_request_id[approval_id] = call
+            self._for_browser.pop(id, None)
+            self._show_card(call)
+
+    def manifest(self, event: Fields) -> None:
+        call = self._ledger.by_id.get(event["toolCallId"])
+        if call is None or call.state is not State.GATED:
+            self._early_manifests[event["toolCallId"]] = event["manifest"]
+        elif not same_in_browser(call.manifest, event["manifest"]):
+            call.manifest = event["manifest"]
+            self._show_card(call)
+
+    def leave_to_browser(self, event: Fields) -> None:
+        """The hand-off itself waits for the end of the turn, when the input is final."""
+        self.announce(event)
+        call = self._ledger.by_id[event["id"]]
+        self._for_browser[event["id"]] = event.get("name") or call.name
+
+    def answered(self, request_id: str | None, call_id: str | None, approved: Any) -> None:
+        """The agent's side answered a request, so it is no longer pending."""
+        call = self._ledger.by_id.get(call_id or "") or self._by_request_id.get(request_id or "")
+        self._for_browser.pop(call_id or request_id or "", None)
+        if call is not None and call.state is State.DRAFT:
+            call = call.earlier
+        if call is None:
+            return
+        if call.state is State.GATED:
+            self._withdraw_card(call, approved)
+        if approved is False and call.state in (State.GATED, State.RUNNING, *DORMANT):
+            self._calls.deny(call)
+
+    def close(self, *, keep_cards: bool, completed: bool) -> list[Call]:
+        """Bring every call to rest. Returns those that the turn now waits for."""
+        ledger = self._ledger
+        waiting = self._hand_off() if completed else {}
+        for draft in list(ledger.drafts):
+            if draft.pieces:
+                self._calls.parse_pieces(draft)
+                if ledger.original(draft) is None:
+                    self._calls.abandon(draft)
+        for call in list(ledger.open):
+            if call.state is State.GATED and keep_cards:
+                waiting[call] = None
+            elif call not in waiting:
+                self._calls.abandon(call)
+        if not completed:
+            for call in list(ledger.approved):
+                self._calls.abandon(call)
+        if waiting and self._sdk_version > 5:
+            for call in ledger.in_step:
+                # Beside a denied call, 6.0.0 and 7.0.0 never send the answer. The next turn
+                # restores the denial.
+                if call.state is State.DENIED:
+                    self._calls.fail(call, DENIED, State.DENIED)
+        return list(waiting)
+
+    def pending_approvals(self) -> list[PendingApproval]:
+        return [
+            PendingApproval(c.id, c.approval_id or c.id, c.name, c.shown_input, c.manifest)
+            for c in self._ledger.open
+            if c.state is State.GATED
+        ]
+
+    def _hand_off(self) -> dict[Call, None]:
+        handed: dict[Call, None] = {}
+        for id, name in self._for_browser.items():
+            call = self._ledger.by_id[id]
+            if call.state is State.GATED:
+                continue
+            self._calls.parse_pieces(call)
+            if call.state is not State.DRAFT and call.step != self._steps.current:
+                earlier, call = call, self._ledger.mention(id, call.name)
+                call.input = earlier.input
+            if call.state is State.DRAFT:
+                call = self._with_part(call, self._ledger.original(call))
+            self._calls.state_input(call, State.RUNNING, flag=False, name=name)
+            handed[call] = None
+        return handed
+
+    def _with_part(self, draft: Call, original: Call | None) -> Call:
+        """The call whose part a pause takes: only one in the last step can be answered."""
+        call = original or draft.earlier
+        if call is not None and call.state in DORMANT:
+            if call.step == self._steps.current:
+                return self._calls.take_over(draft, call)
+            draft.manifest = call.manifest
+        if original is not None and draft.input is None:
+            draft.input = original.input
+        # Version 5 cannot answer a dynamic part.
+        draft.dynamic = draft.dynamic and self._sdk_version > 5
+        return draft
+
+    def _show_card(self, call: Call) -> None:
+        # Stating the input removes a card, so the three always go together, in this order.
+        call.provider_executed = False
+        self._calls.state_input(call, State.GATED, flag=False)
+        approval_id = call.approval_id or call.id
+        if self._signer is not None:
+            card = Card(call.wire_id, call.name, call.shown_input, call.manifest)
+            approval_id = self._signer.sign(approval_id, card)
+        call.wire_approval_id = approval_id
+        if call.manifest is not None:
+            ids = {"toolCallId": call.wire_id, "approvalId": approval_id}
+            self._extras.put("approval-manifest", {**ids, "manifest": call.manifest}, call.wire_id)
+        if self._sdk_version == 5:
+            self._put_version_5_request(call)
+        else:
+            self._out.append(
+                {
+                    "type": "tool-approval-request",
+                    "approvalId": approval_id,
+                    "toolCallId": call.wire_id,
+                }
+            )
+
+    def _withdraw_card(self, call: Call, approved: Any) -> None:
+        if self._sdk_version >= 7 and isinstance(approved, bool) and call.wire_approval_id:
+            self._out.append(
+                {
+                    "type": "tool-approval-response",
+                    "approvalId": call.wire_approval_id,
+                    "approved": approved,
+                }
+            )
+            self._ledger.move(call, State.APPROVED)
+            self._ledger.approved[call] = None
+            return
+        if self._sdk_version == 5:
+            self._put_version_5_request(call, approved=approved is not False)
+        if approved is not False and call.step == self._steps.current:
+            self._calls.run(call)
+
+    def _put_version_5_request(self, call: Call, **answer: bool) -> None:
+        request = {"approvalId": call.wire_approval_id, "toolCallId": call.wire_id, **answer}
+        self._extras.put("approval-request", request, call.wire_id)

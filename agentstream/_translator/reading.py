@@ -1,0 +1,158 @@
+"""Checks an event against its type in `events.py`, and copies its fields as plain data."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, get_args, get_type_hints
+
+from .. import events
+from .._errors import EventError
+from .._limits import Limits
+from .._log import log
+from .._values import Copier, mend
+
+Fields = dict[str, Any]
+"""A checked event. An optional field that was null is absent."""
+
+_MOST_KINDS_LOGGED = 100
+# A surrogate pair may be cut between two events, so whoever joins these fields mends them.
+_STREAMED = ("delta",)
+
+
+class _WrongType(Exception):
+    """Its argument says what was expected."""
+
+
+def _string(copier: Copier, value: Any) -> Any:
+    if not isinstance(value, str):
+        raise _WrongType("a string")
+    return copier.copy(value)
+
+
+def _piece(copier: Copier, value: Any) -> str:
+    if not isinstance(value, str):
+        raise _WrongType("a string")
+    return copier.measured(str.__str__(value))
+
+
+def _id(copier: Copier, value: Any) -> str:
+    if type(value) is str and value:
+        return mend(copier.measured(value))
+    plain = copier.copy(value)
+    if type(plain) is float and plain.is_integer():
+        plain = int(plain)
+    if plain == "" or type(plain) not in (str, int, float):
+        raise _WrongType("a non-empty string or a number")
+    return str(plain)
+
+
+def _flag(copier: Copier, value: Any) -> bool:
+    if not isinstance(value, int):
+        raise _WrongType("true or false")
+    return bool(value)
+
+
+def _number(copier: Copier, value: Any) -> Any:
+    plain = copier.copy(value)
+    if type(plain) not in (int, float):
+        raise _WrongType("a number")
+    return plain
+
+
+def _object(copier: Copier, value: Any) -> dict[str, Any]:
+    plain = copier.copy(value)
+    if not isinstance(plain, dict):
+        raise _WrongType("an object")
+    return plain
+
+
+def _objects_by_provider(copier: Copier, value: Any) -> dict[str, Any]:
+    plain = _object(copier, value)
+    if not all(isinstance(fields, dict) for fields in plain.values()):
+        raise _WrongType("an object of objects")
+    return plain
+
+
+_FieldReader = Callable[[Copier, Any], Any]
+_READERS: dict[Any, _FieldReader] = {
+    str: _string,
+    events.Id: _id,
+    bool: _flag,
+    float: _number,
+    Mapping[str, Any]: _object,
+    events.ProviderMetadata: _objects_by_provider,
+    Any: Copier.copy,
+}
+
+
+class _Shape(NamedTuple):
+    readers: dict[str, _FieldReader]
+    required: frozenset[str]
+    other_fields: _FieldReader | None
+
+
+def _shapes() -> dict[str, _Shape]:
+    shapes = {}
+    for event in get_args(events.Event):
+        hints = get_type_hints(event)
+        types = get_args(hints.pop("type"))
+        readers = {
+            name: _piece if name in _STREAMED else _READERS[hint] for name, hint in hints.items()
+        }
+        others = Copier.copy if event is events.Usage else None
+        shape = _Shape(readers, event.__required_keys__ - {"type"}, others)
+        shapes.update(dict.fromkeys(types, shape))
+    return shapes
+
+
+_SHAPES = _shapes()
+
+
+def flatten(item: Any) -> Any:
+    """A bare string or an enveloped event, spelled flat. Anything else as it is."""
+    if isinstance(item, str):
+        return {"type": "message_delta", "delta": item}
+    is_pair = isinstance(item, Mapping) and len(item) == 2 and "type" in item
+    if is_pair and isinstance(item.get("data"), Mapping):
+        return {**item["data"], "type": item["type"]}
+    return item
+
+
+class Reader:
+    def __init__(self, limits: Limits, strict: bool) -> None:
+        self._copier = Copier(limits)
+        self._event_bytes = limits.event_bytes
+        self._strict = strict
+        self._logged: set[str] = set()
+
+    def read(self, type: str, event: Mapping[Any, Any]) -> Fields:
+        """Raises `EventError`, or `TooLarge`. A malformed optional field costs only itself."""
+        shape = _SHAPES.get(type)
+        if shape is None:
+            raise EventError("its type is unknown")
+        readers, required, other_fields = shape
+        copier = self._copier
+        copier.room = self._event_bytes
+        fields: Fields = {}
+        for name, value in event.items():
+            reader = readers.get(name, other_fields)
+            if reader is None or value is None or name == "type":
+                continue
+            try:
+                fields[name] = reader(copier, value)
+            except _WrongType as expected:
+                problem = f"`{name}` must be {expected}"
+                if name in required or self._strict:
+                    raise EventError(problem) from None
+                self.complain(type, problem, skipped="field")
+        if not required <= fields.keys():
+            raise EventError(f"`{min(required - fields.keys())}` is missing")
+        # Keys that no type names are the agent's own, and need the same care as values.
+        return copier.copy(fields) if other_fields else fields
+
+    def complain(self, type: str, problem: object, skipped: str = "event") -> None:
+        """Raise in strict mode. Otherwise log, once for each kind of event."""
+        type = type[:80]
+        if self._strict:
+            raise EventError(f"Malformed {type!r} event: {problem}.") from None
+        if type not in self._logged and len(self._logged) < _MOST_KINDS_LOGGED:
+            self._logged.add(type)
+            log.warning("Skipped a malformed %s (type %r): %s.", skipped, type, problem)

@@ -1,0 +1,252 @@
+"""The translator: it routes each event to the state that it concerns, and ends the turn."""
+
+import secrets
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from .._classifier import DEFAULT_POLICY, ErrorPolicy, classify_error, classify_event, failure_for
+from .._errors import Abort, AgentError, EventError, Failure
+from .._limits import DEFAULT_LIMITS, Limits
+from .._log import log
+from .._parts import Part, SdkVersion
+from .._request import ChatRequest
+from .._values import TooLarge, mend
+from .blocks import Blocks
+from .calls import Calls
+from .ending import Ending, Outcome
+from .extras import Extras
+from .interactions import as_approval_request, as_tool_call
+from .ledger import Ledger
+from .pauses import Pauses
+from .reading import Fields, Reader, flatten
+from .records import Records
+from .steps import Steps
+
+
+class Translator:
+    """One turn. Call `start`, then `feed` until `ended`, or else `finish`, `fail` or `cancel`.
+
+    Each returns the parts to send. Once the turn has ended, they return none.
+    """
+
+    def __init__(
+        self,
+        *,
+        request: ChatRequest | None = None,
+        sdk_version: SdkVersion = 6,
+        message_id: str | None = None,
+        session_id: str | None = None,
+        trace_id: str | None = None,
+        errors: ErrorPolicy = DEFAULT_POLICY,
+        limits: Limits = DEFAULT_LIMITS,
+        strict: bool = False,
+    ) -> None:
+        if sdk_version not in (5, 6, 7):
+            raise ValueError(f"sdk_version must be 5, 6 or 7, not {sdk_version!r}")
+        if not isinstance(request, ChatRequest | None):
+            raise TypeError("request must be the ChatRequest that parse_request returns")
+        continued = request.continued if request else None
+        signer = request._signer if request else None
+        fresh_id = str(message_id or f"msg-{secrets.token_hex(12)}")
+        self.continued = continued
+        self.message_id: str = continued["id"] if continued else fresh_id
+        self.outcome: Outcome | None = None
+        self.failure: Failure | None = None
+
+        self._ids = {"sessionId": session_id, "traceId": trace_id}
+        self._errors = errors
+        self._out = out = list[Part]()
+        self._reader = Reader(limits, strict)
+        self._ledger = ledger = Ledger()
+        if continued:
+            ledger.load(continued)
+        self._steps = steps = Steps(out, ledger)
+        self._blocks = blocks = Blocks(out, steps, limits)
+        self._extras = extras = Extras(out, steps, blocks, continued)
+        self._calls = calls = Calls(out, ledger, steps, blocks, extras, sdk_version, limits)
+        self._pauses = Pauses(out, ledger, steps, calls, extras, sdk_version, signer)
+        self._ending = Ending(out, sdk_version, continued)
+        self._records = Records(has_answer=lambda: blocks.answered)
+
+        self.extension = blocks.extension
+        self.delta_part = blocks.delta_part
+        self.pending_approvals = self._pauses.pending_approvals
+
+    @property
+    def ended(self) -> bool:
+        return self.outcome is not None
+
+    def start(self) -> list[Part]:
+        start: Any = {"type": "start", "messageId": self.message_id}
+        if ids := {name: mend(str(id)) for name, id in self._ids.items() if id is not None}:
+            start["messageMetadata"] = ids
+        self._out.append(start)
+        for call in self._ledger.unreported_denials:
+            self._calls.deny(call)
+        return self._flush()
+
+    def feed(self, item: Any) -> list[Part]:
+        if (delta := self.extension(item)) and (part := self.delta_part(delta)):
+            return [part]
+        if self.outcome is None:
+            self._take(item)
+        return self._flush()
+
+    def finish(self) -> list[Part]:
+        """The source has ended."""
+        if self.outcome is None:
+            if self._records.unfinished:
+                self._end_in_failure(failure_for("stream_truncated", self._errors))
+            elif self._is_empty():
+                self._end_in_failure(self._explain_emptiness())
+            else:
+                self._end(completed=True)
+        return self._flush()
+
+    def fail(self, error: BaseException) -> list[Part]:
+        """The source has raised."""
+        if self.outcome is None:
+            failure = classify_error(error, self._errors)
+            outcome: Outcome = "failed"
+            if isinstance(error, Abort):
+                outcome = "aborted"
+            elif failure.code == "runner_error" and not isinstance(error, AgentError):
+                outcome = "crashed"
+            self._end_in_failure(failure, outcome)
+        return self._flush()
+
+    def cancel(self) -> list[Part]:
+        """The source is being stopped from outside."""
+        if self.outcome is None:
+            self._end(completed=False)
+        return self._flush()
+
+    def _flush(self) -> list[Part]:
+        parts = self._out.copy()
+        self._out.clear()
+        return parts
+
+    def _take(self, item: Any, *, in_record: bool = False) -> None:
+        if type(item) is not dict or len(item) == 2:
+            item = flatten(item)
+            if not isinstance(item, Mapping):
+                self._reader.complain(type(item).__name__, "it must be a mapping or a string")
+                return
+        kind = item.get("type")
+        if kind is None and not in_record:
+            self._take_record(item)
+        elif not isinstance(kind, str):
+            self._reader.complain("", "`type` must be a string")
+        elif kind == "error":
+            message = item.get("message") or item.get("errorText") or item.get("error")
+            self._end_in_failure(classify_event(message, item.get("code"), self._errors))
+        else:
+            try:
+                self._handle(kind, item)
+            except EventError as problem:
+                self._reader.complain(kind, problem)
+            except TooLarge:
+                self._end_in_failure(failure_for("event_too_large", self._errors))
+
+    def _take_record(self, record: Mapping[Any, Any]) -> None:
+        events = self._records.unpack(record)
+        if events is None:
+            self._reader.complain("", "`type` is missing, and it is no event or result record")
+        for event in events or ():
+            if self.outcome is None:
+                self._take(event, in_record=True)
+
+    def _handle(self, kind: str, event: Mapping[Any, Any]) -> None:
+        fields = self._reader.read(kind, event)
+        _ROUTES[kind](self, fields)
+
+    def _interaction_request(self, event: Fields) -> None:
+        if event["kind"] == "user_approval":
+            self._handle("tool-approval-request", as_approval_request(event))
+        elif event["kind"] == "client_tool":
+            self._pauses.leave_to_browser(self._reader.read("tool_call", as_tool_call(event)))
+        else:
+            self._extras.interaction(event)
+
+    def _interaction_response(self, event: Fields) -> None:
+        payload = event.get("payload", {})
+        call_id = None if payload.get("toolCallId") is None else str(payload["toolCallId"])
+        self._pauses.answered(event.get("id"), call_id, payload.get("approved"))
+
+    def _step_start(self, event: Fields) -> None:
+        self._blocks.close()
+        self._steps.due = True
+
+    def _metadata(self, event: Fields) -> None:
+        self._out.append({"type": "message-metadata", "messageMetadata": event["metadata"]})
+
+    def _is_empty(self) -> bool:
+        produced = self._blocks.answered or self._extras.produced or self._calls.active
+        return not (produced or self._pauses.has_browser_calls or self._ending.cancelled)
+
+    def _explain_emptiness(self) -> Failure:
+        """Some harnesses swallow their error and end as if all were well."""
+        try:
+            swallowed = self._errors.recover() if self._errors.recover else None
+        except Exception:
+            log.exception("ErrorPolicy.recover raised.")
+            swallowed = None
+        if swallowed:
+            return classify_error(swallowed, self._errors)
+        return failure_for("no_output", self._errors)
+
+    def _end(self, *, completed: bool) -> None:
+        self._blocks.close()
+        waiting = set(self._pauses.close(keep_cards=True, completed=completed))
+        beside = [call.wire_id for call in self._ledger.in_step if call not in waiting]
+        if waiting and beside:
+            self._ending.metadata["settledCalls"] = beside
+        padded = self._steps.end(paused=bool(waiting))
+        if not completed or (self._ending.cancelled and not waiting):
+            self.outcome = "cancelled"
+        else:
+            self.outcome = "paused" if waiting or self._ending.paused else "success"
+        self._ending.finish(self.outcome, must_write=padded)
+
+    def _end_in_failure(self, failure: Failure, outcome: Outcome = "failed") -> None:
+        self.outcome, self.failure = outcome, failure
+        if outcome == "crashed":
+            log.error("The agent crashed.", exc_info=failure.error)
+        else:
+            log.warning("The turn failed (%s): %s", failure.code, failure.detail or failure.message)
+        self._blocks.close()
+        self._pauses.close(keep_cards=False, completed=False)
+        self._steps.end(paused=False)
+        self._ending.fail(failure)
+
+
+_ROUTES: dict[str, Callable[[Translator, Fields], None]] = {
+    "message": lambda t, event: t._blocks.whole("text", event),
+    "message_start": lambda t, event: t._blocks.start("text", event),
+    "message_delta": lambda t, event: t._blocks.delta("text", event),
+    "message_end": lambda t, event: t._blocks.end("text", event),
+    "thought": lambda t, event: t._blocks.whole("reasoning", event),
+    "thought_start": lambda t, event: t._blocks.start("reasoning", event),
+    "thought_delta": lambda t, event: t._blocks.delta("reasoning", event),
+    "thought_end": lambda t, event: t._blocks.end("reasoning", event),
+    "tool_input_delta": lambda t, event: t._calls.stream_input(event),
+    "tool_call": lambda t, event: t._pauses.announce(event),
+    "tool_result": lambda t, event: t._pauses.result(event),
+    "tool-approval-request": lambda t, event: t._pauses.gate(event),
+    "manifest": lambda t, event: t._pauses.manifest(event),
+    "interaction_request": Translator._interaction_request,
+    "interaction_response": Translator._interaction_response,
+    "data": lambda t, event: t._extras.data(event),
+    "file": lambda t, event: t._extras.file(event),
+    "source": lambda t, event: t._extras.source(event),
+    "attachment_delivery": lambda t, event: t._extras.attachment_delivery(event),
+    "notice": lambda t, event: t._extras.notice(event),
+    "task": lambda t, event: t._extras.task(event),
+    "status": lambda t, event: t._extras.status(event),
+    "stage": lambda t, event: t._extras.stage(event),
+    "link": lambda t, event: t._extras.link(event),
+    "step_start": Translator._step_start,
+    "metadata": Translator._metadata,
+    "usage": lambda t, event: t._ending.usage(event),
+    "done": lambda t, event: t._ending.done(event),
+}

@@ -1,0 +1,198 @@
+"""Any Python value, as a copy in plain JSON data that the client's parser accepts."""
+
+import base64
+import dataclasses
+import math
+import os
+from collections.abc import Collection, Mapping, Set
+from contextlib import suppress
+from datetime import date, time, timedelta
+from enum import Enum
+from numbers import Number
+from typing import Any
+from uuid import UUID
+
+from ._json import dumps
+from ._limits import Limits
+
+# A value comes back inside a request, below `messages`, `parts` and so on.
+_ENVELOPE_DEPTH = 8
+# The browser reads a larger number as Infinity.
+_LARGEST_NUMBER = 10**308
+
+
+class TooLarge(Exception):
+    """The values of one event passed `Limits.event_bytes`."""
+
+
+class RenamedKey(str):
+    """Stands in for a key that the client's parser refuses, and remembers it."""
+
+    original: str
+
+
+def mend(text: str) -> str:
+    """Join surrogate pairs, and replace each lone surrogate with U+FFFD."""
+    if text.isascii() or text.isprintable():
+        return text
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+class Copier:
+    """Copies the values of one event at a time, within the limits."""
+
+    __slots__ = ("_ancestors", "_limits", "_max_depth", "room")
+
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
+        self._max_depth = max(limits.json_depth - _ENVELOPE_DEPTH, 1)
+        self._ancestors: set[int] = set()
+        self.room = limits.event_bytes
+        """About how many bytes this event may still take."""
+
+    def measured(self, text: str) -> str:
+        self.room -= len(text) if text.isascii() else len(text.encode(errors="replace"))
+        if self.room < 0:
+            raise TooLarge
+        return text
+
+    def copy(self, value: Any) -> Any:
+        kind = type(value)
+        if kind is str and value.isascii():
+            self.room -= len(value) + 2
+            if self.room < 0:
+                raise TooLarge
+            return value
+        # Even an empty value costs something, or shared references could multiply without end.
+        self.room -= 2
+        if self.room < 0:
+            raise TooLarge
+        if kind is not dict and kind is not list:
+            if kind is str:
+                return mend(self.measured(value))
+            if value is None or kind is bool:
+                return value
+            if kind is int:
+                return value if abs(value) < _LARGEST_NUMBER else self.copy(_digits(value))
+            if kind is float:
+                return value if math.isfinite(value) else None
+
+        ancestors, identity = self._ancestors, id(value)
+        if identity in ancestors:
+            return "<cycle>"
+        if len(ancestors) >= self._max_depth:
+            return f"<nested deeper than the limit of {self._limits.json_depth} (json_depth)>"
+        ancestors.add(identity)
+        try:
+            if kind is dict:
+                return self._copy_dict(value)
+            if kind is list:
+                return [self.copy(item) for item in value]
+            return self._copy_object(value)
+        finally:
+            ancestors.discard(identity)
+
+    def _copy_dict(self, value: Mapping[Any, Any]) -> dict[str, Any]:
+        copy: dict[str, Any] = {}
+        for key, item in value.items():
+            if type(key) is str and key.isascii():
+                self.room -= len(key)
+                copy[key] = self.copy(item)
+            else:
+                copy[self._spell_key(key, copy, value)] = self.copy(item)
+        if "__proto__" in copy or "constructor" in copy:
+            return {_accepted_key(key, copy): item for key, item in copy.items()}
+        return copy
+
+    def _spell_key(self, key: Any, copy: dict[str, Any], original: Mapping[Any, Any]) -> str:
+        plain = self.copy(key)
+        name: str = plain if isinstance(plain, str) else dumps(plain).decode()
+        if name != key and (name in copy or name in original):
+            return _unused(f"{name}_{len(copy)}", copy, original)
+        return name
+
+    def _copy_object(self, value: Any) -> Any:
+        try:
+            simpler = _simplify(value)
+            if isinstance(simpler, Mapping):
+                return self._copy_dict(simpler)
+            if isinstance(simpler, Collection) and not isinstance(simpler, str):
+                return [self.copy(item) for item in simpler]
+            return self.copy(simpler)
+        except TooLarge:
+            raise
+        except Exception:
+            return _placeholder(value)
+
+
+def _simplify(value: Any) -> Any:
+    """One step towards JSON: a scalar, a mapping or a collection."""
+    match value:
+        case Enum():
+            return _simplify(value.value) if value.value is not None else None
+        case bool():
+            return value
+        case str():
+            return str.__str__(value)
+        case int():
+            return int(value)
+        case float():
+            return float(value)
+        case bytes() | bytearray() | memoryview():
+            return _bytes_as_text(bytes(value))
+        case date() | time():
+            return value.isoformat()
+        case os.PathLike():
+            return os.fsdecode(value)
+        case _ if dataclasses.is_dataclass(value) and not isinstance(value, type):
+            return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        case _ if hasattr(type(value), "model_dump"):
+            with suppress(ValueError):  # A field with no JSON form costs only itself.
+                return value.model_dump(mode="json")
+            return value.model_dump()
+        case _ if hasattr(type(value), "tolist"):
+            return value.tolist()
+        case Number() | UUID() | timedelta():
+            return str(value)
+        case Set():
+            with suppress(TypeError):
+                return sorted(value)
+            return value
+        case Collection():
+            return value
+    return _placeholder(value)
+
+
+def _placeholder(value: Any) -> str:
+    """The type alone: a `repr` may hold a secret."""
+    return f"<{type(value).__name__}>"
+
+
+def _digits(number: int) -> str:
+    try:
+        return str(number)
+    except ValueError:  # Python refuses to print more than 4,300 decimal digits.
+        return hex(number)
+
+
+def _bytes_as_text(raw: bytes) -> str:
+    try:
+        return raw.decode()
+    except UnicodeDecodeError:
+        return base64.b64encode(raw).decode()
+
+
+def _accepted_key(key: str, siblings: dict[str, Any]) -> str:
+    value = siblings[key]
+    holds_prototype = value is None or (isinstance(value, dict) and "prototype" in value)
+    if key != "__proto__" and not (key == "constructor" and holds_prototype):
+        return key
+    renamed = RenamedKey(_unused(f"{key}_", siblings))
+    renamed.original = key
+    return renamed
+
+
+def _unused(name: str, *taken: Mapping[Any, Any]) -> str:
+    while any(name in names for names in taken):
+        name += "_"
+    return name
