@@ -1,0 +1,88 @@
+"""Convert an agent's events to a UI message stream (SSE)."""
+
+import argparse
+import sys
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from .._errors import AgentError, RequestError
+from .._limits import DEFAULT_LIMITS
+from .._ndjson import DocumentReader, Value
+from .._parts import Part
+from .._request import ChatRequest, parse_request
+from .._sse import DONE, encode_frames
+from .._text import InputError, Recoder
+from .._translator import Translator
+from ._console import CommandError, Exit, add_input_arguments, open_input
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_input_arguments(parser, "NDJSON events or records, a JSON array, or a result object")
+    parser.add_argument(
+        "--request", metavar="FILE", help="the body that useChat posted, to continue its message"
+    )
+
+
+def run(arguments: argparse.Namespace) -> Exit:
+    if arguments.request == arguments.file == "-":
+        raise CommandError("the events and --request cannot both come from standard input")
+    request = None if arguments.request is None else _read_request(arguments.request)
+    translator = Translator(request=request, sdk_version=arguments.sdk)
+    with open_input(arguments.file) as chunks:
+        try:
+            _send(translator.start())
+            for _, value in _values(chunks):
+                _send(translator.feed(_as_item(value)))
+                if translator.ended:
+                    break
+        except InputError as error:  # The translator logs the failure, which puts it on stderr.
+            _close(translator.fail(_invalid_input(f"The input is broken at {error}.")))
+            return Exit.BAD_INPUT
+        except CommandError:
+            _close(translator.fail(_invalid_input("The input could not be read.")))
+            raise
+        except KeyboardInterrupt:
+            _close(translator.cancel())
+            raise
+    _close(translator.finish())
+    return Exit.OK
+
+
+def _read_request(path: str) -> ChatRequest:
+    recoder, body = Recoder(), bytearray()
+    with open_input(path) as chunks:
+        for chunk in chunks:
+            body += recoder.feed(chunk)
+            if len(body) > DEFAULT_LIMITS.request_bytes:
+                break  # Enough for `parse_request` to refuse it.
+    try:
+        return parse_request(bytes(body + recoder.feed(b"", final=True)))
+    except RequestError as error:
+        raise CommandError(f"--request {path}: {error}") from None
+
+
+def _values(chunks: Iterable[bytes]) -> Iterator[Value]:
+    reader = DocumentReader()
+    for chunk in chunks:
+        yield from reader.feed(chunk)
+    yield from reader.close()
+
+
+def _as_item(value: Any) -> Any:
+    """A one-shot result is a result record without its wrapping."""
+    if isinstance(value, dict) and "ok" in value and value.keys().isdisjoint(("type", "kind")):
+        return {"kind": "result", "result": value}
+    return value
+
+
+def _invalid_input(message: str) -> AgentError:
+    return AgentError(message, code="invalid_input")
+
+
+def _send(parts: list[Part], ending: bytes = b"") -> None:
+    sys.stdout.buffer.write(encode_frames(parts) + ending)
+    sys.stdout.buffer.flush()
+
+
+def _close(parts: list[Part]) -> None:
+    _send(parts, DONE)
