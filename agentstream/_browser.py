@@ -8,7 +8,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from ._values import RenamedKey
+from ._values import WithRenamedKeys
 
 Path = list[str | int]
 Repair = tuple[Path, int | float | str]
@@ -45,8 +45,9 @@ def losses(value: Any, path: Path) -> Iterator[Repair]:
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
             if not isinstance(item, str):
                 yield from losses(item, [*path, key])
-            if isinstance(key, RenamedKey):
-                yield [*path, key], key.original
+        if isinstance(value, WithRenamedKeys):
+            for key, original in value.original_keys.items():
+                yield [*path, key], original
     elif isinstance(value, float):
         if value.is_integer():
             yield path, value

@@ -1,6 +1,11 @@
 """The exceptions, and the record of a failure as a person may see it."""
 
+import json
 from dataclasses import dataclass, field
+from typing import Any
+
+from ._limits import DEFAULT_LIMITS
+from ._values import Copier
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +57,24 @@ class Abort(AgentError):
         exit_code: int = 1,
     ) -> None:
         super().__init__(message, code=code, retryable=False, detail=detail, exit_code=exit_code)
+
+
+class ToolError(Exception):
+    """A tool's expected failure. The model and the person both read the message and the fields."""
+
+    def __init__(self, message: str, /, **fields: Any) -> None:
+        for reserved in ("success", "error"):
+            if reserved in fields:
+                raise ValueError(f"A ToolError cannot have a field named {reserved!r}")
+        super().__init__(message)
+        self.message = message
+        self.fields = fields
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"success": False, "error": self.message, **self.fields}
+
+    def to_json(self) -> str:
+        return json.dumps(Copier(DEFAULT_LIMITS).copy(self.to_dict()))
 
 
 class RequestError(ValueError):

@@ -25,10 +25,10 @@ class TooLarge(Exception):
     """The values of one event passed `Limits.event_bytes`."""
 
 
-class RenamedKey(str):
-    """Stands in for a key that the client's parser refuses, and remembers it."""
+class WithRenamedKeys(dict[str, Any]):
+    """An object that held a key which the client's parser refuses."""
 
-    original: str
+    original_keys: dict[str, str]
 
 
 def mend(text: str) -> str:
@@ -101,7 +101,7 @@ class Copier:
             else:
                 copy[self._spell_key(key, copy, value)] = self.copy(item)
         if "__proto__" in copy or "constructor" in copy:
-            return {_accepted_key(key, copy): item for key, item in copy.items()}
+            return _without_refused_keys(copy)
         return copy
 
     def _spell_key(self, key: Any, copy: dict[str, Any], original: Mapping[Any, Any]) -> str:
@@ -113,6 +113,8 @@ class Copier:
 
     def _copy_object(self, value: Any) -> Any:
         try:
+            if isinstance(value, WithRenamedKeys):
+                return _remembering(self._copy_dict(value), value.original_keys)
             simpler = _simplify(value)
             if isinstance(simpler, Mapping):
                 return self._copy_dict(simpler)
@@ -182,14 +184,22 @@ def _bytes_as_text(raw: bytes) -> str:
         return base64.b64encode(raw).decode()
 
 
-def _accepted_key(key: str, siblings: dict[str, Any]) -> str:
-    value = siblings[key]
-    holds_prototype = value is None or (isinstance(value, dict) and "prototype" in value)
-    if key != "__proto__" and not (key == "constructor" and holds_prototype):
-        return key
-    renamed = RenamedKey(_unused(f"{key}_", siblings))
-    renamed.original = key
-    return renamed
+def _without_refused_keys(fields: dict[str, Any]) -> dict[str, Any]:
+    refused = ["__proto__"] if "__proto__" in fields else []
+    constructor = fields.get("constructor", {})
+    if constructor is None or (isinstance(constructor, dict) and "prototype" in constructor):
+        refused.append("constructor")
+    if not refused:
+        return fields
+    names = {key: _unused(f"{key}_", fields) for key in refused}
+    renamed = {names.get(key, key): item for key, item in fields.items()}
+    return _remembering(renamed, {name: key for key, name in names.items()})
+
+
+def _remembering(fields: dict[str, Any], original_keys: dict[str, str]) -> WithRenamedKeys:
+    result = WithRenamedKeys(fields)
+    result.original_keys = original_keys
+    return result
 
 
 def _unused(name: str, *taken: Mapping[Any, Any]) -> str:
