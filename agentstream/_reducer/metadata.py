@@ -1,0 +1,44 @@
+"""How the client folds new message metadata into the old."""
+
+from typing import Any
+
+_NEVER_MERGED = ("__proto__", "constructor", "prototype")
+
+
+class Metadata:
+    """A deep merge that copies each object once, however often it is merged into."""
+
+    def __init__(self, value: Any) -> None:
+        self._value = value
+
+    def merge(self, update: Any) -> None:
+        self._value = update if self._value is None else _merge(self._value, update)
+
+    def read(self) -> Any:
+        return _plain(self._value)
+
+
+class _Owned(dict[str, Any]):
+    """A copy that is ours to change."""
+
+
+def _merge(base: Any, update: Any) -> _Owned:
+    merged = base if isinstance(base, _Owned) else _Owned(_spread(base))
+    for key, value in _spread(update).items():
+        if key not in _NEVER_MERGED:
+            both = isinstance(value, dict) and isinstance(merged.get(key), dict)
+            merged[key] = _merge(merged[key], value) if both else value
+    return merged
+
+
+def _spread(value: Any) -> dict[str, Any]:
+    """JavaScript's `{...value}`."""
+    if isinstance(value, list | str):
+        return {str(index): item for index, item in enumerate(value)}
+    return value if isinstance(value, dict) else {}
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, _Owned):
+        return {key: _plain(item) for key, item in value.items()}
+    return value
