@@ -1,34 +1,21 @@
 """Put any Python agent behind the Vercel AI SDK's `useChat`."""
 
-from . import events
-from ._classifier import ErrorPolicy, ErrorRule, classify_error
-from ._errors import Abort, AgentError, EventError, Failure, RequestError
-from ._limits import Limits
-from ._parts import Part, UIMessage
-from ._request import ChatRequest, Decision, ToolOutput, parse_request
-from ._response import UIMessageStreamResponse
-from ._sse import SSE_HEADERS
-from ._stream import sse_stream, ui_message_stream
+from typing import TYPE_CHECKING
 
-__all__ = [
-    "SSE_HEADERS",
-    "Abort",
-    "AgentError",
-    "ChatRequest",
-    "Decision",
-    "ErrorPolicy",
-    "ErrorRule",
-    "EventError",
-    "Failure",
-    "Limits",
-    "Part",
-    "RequestError",
-    "ToolOutput",
-    "UIMessage",
-    "UIMessageStreamResponse",
-    "classify_error",
-    "events",
-    "parse_request",
-    "sse_stream",
-    "ui_message_stream",
-]
+if TYPE_CHECKING:
+    from ._api import *  # noqa: F403
+else:
+    # pytest imports this package for its plugin in every run, so nothing loads until it is used.
+    def __getattr__(name):
+        from importlib import import_module
+
+        if name in ("events", "manifest", "sources", "stores", "testing"):
+            return import_module(f"{__name__}.{name}")
+        if name == "__all__" or not name.startswith("_"):
+            api = import_module(f"{__name__}._api")
+            if name == "__all__" or name in api.__all__:
+                return globals().setdefault(name, getattr(api, name))
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__():
+        return __getattr__("__all__")

@@ -27,6 +27,11 @@ def agent_id(wire_id: str) -> str:
     return _USE_SUFFIX.sub("", wire_id)
 
 
+def denial_text(reason: str | None) -> str:
+    """What the model is told of a denied call."""
+    return f"{DENIED} Reason: {reason}" if reason else DENIED
+
+
 def is_tool(part: MessagePart) -> bool:
     return bool(part["type"] == "dynamic-tool" or part["type"].startswith("tool-"))
 
@@ -54,6 +59,11 @@ class ShownCall:
     """The person's answer, while the server has not acted on it."""
     reason: str | None
     awaits_approval: bool
+
+    @property
+    def is_card(self) -> bool:
+        """It waits for a person's answer, or for the server to act on that answer."""
+        return self.awaits_approval or self.approved is not None
 
 
 def shown_calls(message: UIMessage) -> Iterator[ShownCall]:

@@ -1,7 +1,7 @@
 """What the client reads: the parts of the UI message stream, and the data in our own parts.
 
-Each type is as strict as the first release of a major. `Since` and `Until` mark what only some
-majors know. The files in `schemas/` are generated from these types.
+Each type is as strict as the first release of a major. `Since` marks what only later majors
+know. The files in `schemas/` are generated from these types.
 """
 
 from dataclasses import dataclass
@@ -16,11 +16,6 @@ UIMessage = dict[str, Any]
 
 @dataclass(frozen=True)
 class Since:
-    major: int
-
-
-@dataclass(frozen=True)
-class Until:
     major: int
 
 
@@ -66,16 +61,6 @@ class BlockDelta(TypedDict):
     id: str
     delta: str
     providerMetadata: NotRequired[ProviderMetadata]
-
-
-class WholeReasoning(TypedDict):
-    type: Annotated[Literal["reasoning"], Until(5)]
-    text: str
-    providerMetadata: NotRequired[ProviderMetadata]
-
-
-class ReasoningPartFinish(TypedDict):
-    type: Annotated[Literal["reasoning-part-finish"], Until(5)]
 
 
 class _OfCall(TypedDict):
@@ -203,8 +188,6 @@ Part = (
     | StepBoundary
     | BlockBoundary
     | BlockDelta
-    | WholeReasoning
-    | ReasoningPartFinish
     | ToolInputStart
     | ToolInputDelta
     | ToolInputAvailable

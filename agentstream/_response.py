@@ -15,7 +15,7 @@ from ._parts import SdkVersion
 from ._request import ChatRequest
 from ._sse import SSE_HEADERS
 from ._translator import Translator
-from ._turn import Turn
+from ._turn import OnFinish, Turn
 
 
 class UIMessageStreamResponse(Response):
@@ -37,6 +37,7 @@ class UIMessageStreamResponse(Response):
         session_id: str | None = None,
         trace_id: str | None = None,
         errors: ErrorPolicy = DEFAULT_POLICY,
+        on_finish: OnFinish | None = None,
         limits: Limits = DEFAULT_LIMITS,
         strict: bool = False,
         keepalive: float | None = 15.0,
@@ -56,7 +57,7 @@ class UIMessageStreamResponse(Response):
             limits=limits,
             strict=strict,
         )
-        self._turn = Turn(events, translator)
+        self._turn = Turn(events, translator, on_finish)
         self._keepalive = keepalive
         self._send_timeout = send_timeout
         self.status_code = status_code

@@ -10,7 +10,7 @@ from ._parts import Part, SdkVersion
 from ._request import ChatRequest
 from ._sse import DONE, encode_frames
 from ._translator import Translator
-from ._turn import Turn
+from ._turn import OnFinish, Turn
 
 
 def ui_message_stream(
@@ -22,6 +22,7 @@ def ui_message_stream(
     session_id: str | None = None,
     trace_id: str | None = None,
     errors: ErrorPolicy = DEFAULT_POLICY,
+    on_finish: OnFinish | None = None,
     limits: Limits = DEFAULT_LIMITS,
     strict: bool = False,
 ) -> AsyncGenerator[Part, None]:
@@ -30,6 +31,9 @@ def ui_message_stream(
     Pass `request`, so that an answered pause continues its message. The parts are right for every
     release of the major `sdk_version`; 6 also serves 7. A malformed event is logged and skipped,
     or with `strict` raises `EventError`. Closing the stream closes `events`.
+
+    `on_finish(message, outcome)` is called once, however the turn ends, with the message that the
+    page holds.
     """
     translator = Translator(
         request=request,
@@ -41,7 +45,7 @@ def ui_message_stream(
         limits=limits,
         strict=strict,
     )
-    turn = Turn(events, translator)
+    turn = Turn(events, translator, on_finish)
     return Closing(turn.parts(), turn.close)
 
 

@@ -1,10 +1,13 @@
 """Cancellation that leaves a source able to clean up, on asyncio and on trio."""
 
 import asyncio
+import inspect
 from collections.abc import Awaitable, Callable, Coroutine
+from functools import partial
 from typing import Any, cast
 
 import anyio
+import anyio.to_thread
 
 Work = Callable[[], Coroutine[Any, Any, None]]
 
@@ -23,6 +26,15 @@ def is_failure(error: BaseException) -> bool:
         task = asyncio.current_task()
         return task is not None and not task.cancelling()
     return isinstance(error, Exception | SystemExit)
+
+
+async def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Call a user's function, sync or async. A sync one may block, so it gets a thread."""
+    if inspect.iscoroutinefunction(function):
+        return await function(*args, **kwargs)
+    bound = partial(function, *args, **kwargs)
+    result = await anyio.to_thread.run_sync(bound, abandon_on_cancel=True)
+    return await result if inspect.isawaitable(result) else result
 
 
 class Job:

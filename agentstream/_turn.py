@@ -1,30 +1,44 @@
 """Drives the translator from a source. Every async entry point is a thin layer over this."""
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
+from functools import partial
 from typing import Any
 
 from orjson import dumps
 
 from ._errors import EventError
 from ._iterate import AnyIterable, Source
-from ._parts import Part
+from ._log import log
+from ._parts import Part, UIMessage
+from ._reducer import OrderError, Reducer
 from ._sse import DONE, delta_template, encode_frames
-from ._tasks import is_failure
-from ._translator import Translator
+from ._tasks import call, is_failure, run_shielded
+from ._translator import Outcome, Translator
+
+OnFinish = Callable[[UIMessage, Outcome], object]
 
 
 class Turn:
     """Iterate `parts()` or `frames()`, then call `close()` from the same task."""
 
-    def __init__(self, events: AnyIterable[Any], translator: Translator) -> None:
+    def __init__(
+        self, events: AnyIterable[Any], translator: Translator, on_finish: OnFinish | None = None
+    ) -> None:
+        if not (on_finish is None or callable(on_finish)):
+            raise TypeError("on_finish must be a function of (message, outcome)")
         self.translator = translator
         self._source = Source(events)
         self._malformed: EventError | None = None
+        self._on_finish = on_finish
+        self._reducer = None
+        if on_finish is not None:
+            self._reducer = Reducer(translator.continued, sdk_version=translator.sdk_version)
+        self._opening = self._record(translator.start())
 
     async def parts(self) -> AsyncGenerator[Part, None]:
         translator = self.translator
         try:
-            for part in translator.start():
+            for part in self._opening:
                 yield part
             items = None
             while not translator.ended:
@@ -35,7 +49,7 @@ class Turn:
                     parts = translator.finish()
                 except BaseException as error:
                     parts = self._fail(error)
-                for part in parts:
+                for part in self._record(parts):
                     yield part
         finally:
             await self.close()
@@ -43,30 +57,59 @@ class Turn:
     async def frames(self) -> AsyncGenerator[bytes, None]:
         """The frames of each event as one chunk, which is empty if the event has none."""
         translator = self.translator
-        extension, template = translator.extension, b""
-        yield encode_frames(translator.start())
+        # The short cut builds no part, so there would be nothing to record.
+        extension = translator.extension if self._reducer is None else lambda item: None
+        template = b""
+        yield encode_frames(self._opening)
         try:
             async for item in self._source:
                 if delta := extension(item):
                     yield template % dumps(delta)
                     continue
-                yield encode_frames(translator.feed(item))
+                yield encode_frames(self._record(translator.feed(item)))
                 if translator.ended:
                     break
-                if empty_delta := translator.delta_part(""):
+                if self._reducer is None and (empty_delta := translator.delta_part("")):
                     template = delta_template(empty_delta)
             parts = translator.finish()
         except BaseException as error:
             parts = self._fail(error)
-        yield encode_frames(parts) + DONE
+        yield encode_frames(self._record(parts)) + DONE
+
+    def cancel(self) -> list[Part]:
+        """End the turn where it stands, if it has not ended."""
+        return self._record(self.translator.cancel())
 
     async def close(self) -> None:
         """With `strict`, this raises the malformed event's error, now that the stream is whole."""
-        self.translator.cancel()
-        await self._source.aclose()
+        self.cancel()
+        try:
+            await self._source.aclose()
+        finally:
+            on_finish, self._on_finish = self._on_finish, None
+            if on_finish is not None:
+                await run_shielded(partial(self._report, on_finish))
         malformed, self._malformed = self._malformed, None
         if malformed is not None:
             raise malformed
+
+    def _record(self, parts: list[Part]) -> list[Part]:
+        if self._reducer is not None:
+            for part in parts:
+                try:
+                    self._reducer.feed(part)
+                except OrderError as error:  # Only a forged message can lead to this.
+                    log.warning("A part is missing from the saved message: %s", error)
+        return parts
+
+    async def _report(self, on_finish: OnFinish) -> None:
+        assert self._reducer is not None
+        try:
+            await call(on_finish, self._reducer.message, self.translator.outcome)
+        except BaseException as error:
+            if not is_failure(error):
+                raise
+            log.exception("on_finish raised.")
 
     def _fail(self, error: BaseException) -> list[Part]:
         if not is_failure(error):

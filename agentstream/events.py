@@ -206,13 +206,17 @@ class Metadata(TypedDict):
 
 
 class Usage(TypedDict):
-    """The turn's totals so far. The last one wins, and other keys pass through."""
+    """The turn's totals so far. The last one wins, and other keys pass through.
+
+    With `incremental`, it holds one model call's figures, which are added to the totals.
+    """
 
     type: Literal["usage"]
     input: NotRequired[float]
     output: NotRequired[float]
     total: NotRequired[float]
     cost: NotRequired[Any]
+    incremental: NotRequired[bool]
 
 
 class Error(TypedDict):
@@ -475,9 +479,11 @@ def usage(
     output: int | None = None,
     total: int | None = None,
     cost: float | None = None,
+    incremental: bool | None = None,
     **more: Any,
 ) -> Usage:
-    return _event(Usage, "usage", input=input, output=output, total=total, cost=cost, **more)
+    figures = {"input": input, "output": output, "total": total, "cost": cost, **more}
+    return _event(Usage, "usage", **figures, incremental=incremental)
 
 
 def error(message: str, *, code: str | None = None) -> Error:

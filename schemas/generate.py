@@ -71,11 +71,9 @@ def object_schema(shape: Any, major: int | None = None) -> Schema:
 
 
 def known_to(major: int, hint: Any) -> bool:
-    """Whether every release of `major` accepts it. `Until(5)` was dropped during 5, so is out."""
+    """Whether every release of `major` accepts it."""
     if isinstance(hint, _parts.Since):
         return major >= hint.major
-    if isinstance(hint, _parts.Until):
-        return major < hint.major
     return all(known_to(major, argument) for argument in get_args(hint))
 
 

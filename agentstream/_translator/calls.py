@@ -91,7 +91,7 @@ class Calls:
             self.fail(call, text or _FAILED, State.SETTLED, event)
         elif not event.get("preliminary"):
             self._settle(call, {"type": "tool-output-available", "output": output}, event)
-        elif self._sdk_version > 5 and call.state in (State.RUNNING, *DORMANT):
+        elif self._can_show_progress(call):
             self._ledger.move(call, State.RUNNING)
             part = {"type": "tool-output-available", "output": output, "preliminary": True}
             self._write(call, part, call.provider_executed)
@@ -181,6 +181,11 @@ class Calls:
             hint = {"toolCallId": call.wire_id, "render": call.render}
             self._extras.put("render", hint, call.wire_id)
             call.render = None
+
+    def _can_show_progress(self, call: Call) -> bool:
+        # It opens the call again, and a call of an earlier step could not be restated.
+        running = call.state in (State.RUNNING, *DORMANT)
+        return running and self._sdk_version > 5 and call.step == self._steps.current
 
     def _complete(self, call: Call) -> Call:
         """The call that a result is for, with its input stated."""

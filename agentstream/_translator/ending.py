@@ -52,6 +52,8 @@ class Ending:
         return self._stop_reason == "paused"
 
     def usage(self, event: Fields) -> None:
+        if event.pop("incremental", False):
+            event = _added(self.metadata.get("usage", {}), event)
         self.metadata["usage"] = event
 
     def done(self, event: Fields) -> None:
@@ -86,3 +88,12 @@ class Ending:
         if metadata is not None:
             part["messageMetadata"] = metadata
         self._out.append(part)
+
+
+def _added(totals: Fields, more: Fields) -> Fields:
+    summed = {
+        name: totals[name] + figure
+        for name, figure in more.items()
+        if type(figure) in (int, float) and type(totals.get(name)) in (int, float)
+    }
+    return totals | more | summed

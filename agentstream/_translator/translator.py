@@ -49,6 +49,7 @@ class Translator:
         signer = request._signer if request else None
         fresh_id = str(message_id or f"msg-{secrets.token_hex(12)}")
         self.continued = continued
+        self.sdk_version = sdk_version
         self.message_id: str = continued["id"] if continued else fresh_id
         self.outcome: Outcome | None = None
         self.failure: Failure | None = None

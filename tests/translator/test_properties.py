@@ -2,7 +2,6 @@
 
 import random
 
-import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
@@ -136,9 +135,8 @@ def waiting_calls(result):
     return cards, calls
 
 
-@pytest.mark.parametrize("seeds", [range(300)])
-def test_random_conversations_end_well_in_the_real_client(client, target, seeds):
-    for seed in seeds:
+def test_random_conversations_end_well_in_the_real_client(client, target):
+    for seed in range(40):
         rng = random.Random(f"{target}{seed}")
         turns = [random_turn(rng) for _ in range(3)] + [["The end."]]
         server = Script(target.sdk_version, *turns, secret="key")

@@ -1,0 +1,42 @@
+"""Every public name of the package itself."""
+
+from . import events
+from ._classifier import ErrorPolicy, ErrorRule, classify_error
+from ._errors import Abort, AgentError, EventError, Failure, RequestError, ToolError
+from ._history import reduce_events, repair_history
+from ._limits import Limits
+from ._parts import Part, UIMessage
+from ._reducer import reduce_parts
+from ._request import ChatRequest, Decision, ToolOutput, parse_request
+from ._response import UIMessageStreamResponse
+from ._sse import SSE_HEADERS
+from ._stream import sse_stream, ui_message_stream
+from ._translator import Outcome
+
+__all__ = [
+    "SSE_HEADERS",
+    "Abort",
+    "AgentError",
+    "ChatRequest",
+    "Decision",
+    "ErrorPolicy",
+    "ErrorRule",
+    "EventError",
+    "Failure",
+    "Limits",
+    "Outcome",
+    "Part",
+    "RequestError",
+    "ToolError",
+    "ToolOutput",
+    "UIMessage",
+    "UIMessageStreamResponse",
+    "classify_error",
+    "events",
+    "parse_request",
+    "reduce_events",
+    "reduce_parts",
+    "repair_history",
+    "sse_stream",
+    "ui_message_stream",
+]

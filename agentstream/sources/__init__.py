@@ -1,0 +1,1 @@
+"""The streams of providers and agent frameworks, as events. Import the module that you need."""

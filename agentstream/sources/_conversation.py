@@ -1,0 +1,129 @@
+"""A chat's history as a model sees it. Each source respells this as its own messages."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from .._history import repair_history
+from .._json import dumps
+from .._messages import DENIED, ShownCall, agent_id, denial_text, shown_calls, tool_name
+from .._parts import UIMessage
+from .._request import ChatRequest
+
+History = ChatRequest | Iterable[UIMessage]
+ProviderMetadata = dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Text:
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Reasoning:
+    text: str
+    provider_metadata: ProviderMetadata
+
+
+@dataclass(frozen=True, slots=True)
+class File:
+    url: str
+    media_type: str
+    filename: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    id: str
+    """Unique in its message. For a pending call, the id that the agent gave."""
+    name: str
+    input: Any
+    status: Literal["pending", "succeeded", "failed", "denied"]
+    """Only the last step has pending calls: the cards that `ChatRequest.decisions` answer."""
+    output: Any
+    """What the model is told: the output, the error text, or the denial with its reason."""
+    provider_executed: bool
+    provider_metadata: ProviderMetadata
+
+    @property
+    def output_text(self) -> str:
+        return self.output if isinstance(self.output, str) else dumps(self.output).decode()
+
+
+Item = Text | Reasoning | File | Call
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """A user's or system message, or what one model call produced. Never empty."""
+
+    role: Literal["system", "user", "assistant"]
+    items: list[Item]
+
+    @property
+    def calls(self) -> list[Call]:
+        return [item for item in self.items if isinstance(item, Call)]
+
+    @property
+    def text(self) -> str:
+        return "".join(item.text for item in self.items if isinstance(item, Text))
+
+
+def read_steps(history: History, *, keep_system: bool = False) -> list[Step]:
+    """Anyone can post a system message, so those are dropped unless `keep_system`."""
+    messages = repair_history(history.messages if isinstance(history, ChatRequest) else history)
+    return [
+        Step(message["role"], items)
+        for message in messages
+        if keep_system or message["role"] != "system"
+        for items in _items_by_step(message, is_last=message is messages[-1])
+        if items
+    ]
+
+
+def _items_by_step(message: UIMessage, *, is_last: bool) -> Iterator[list[Item]]:
+    by_model = message["role"] == "assistant"
+    calls = {id(call.part): call for call in shown_calls(message)} if by_model else {}
+    items: list[Item] = []
+    for part in message["parts"]:
+        if part["type"] == "step-start" and by_model:
+            yield items
+            items = []
+        elif part["type"] == "text" and part["text"]:
+            items.append(Text(part["text"]))
+        elif part["type"] == "reasoning" and by_model:
+            items.append(Reasoning(part["text"], _object(part.get("providerMetadata"))))
+        elif part["type"] == "file":
+            name = part.get("filename")
+            items.append(
+                File(part["url"], part["mediaType"], name if isinstance(name, str) else None)
+            )
+        elif (call := calls.get(id(part))) is not None:
+            items.append(_call(call, pending=is_last and call.is_card))
+    yield items
+
+
+def _call(shown: ShownCall, *, pending: bool) -> Call:
+    part = shown.part
+    status: Literal["pending", "succeeded", "failed", "denied"]
+    if pending:
+        status, output = "pending", None
+    elif part["state"] == "output-denied" or part.get("errorText") == DENIED:
+        status, output = "denied", denial_text(shown.reason)
+    elif part["state"] == "output-error":
+        status, output = "failed", part.get("errorText") or ""
+    else:
+        status, output = "succeeded", part.get("output")
+    return Call(
+        id=agent_id(part["toolCallId"]) if pending else part["toolCallId"],
+        name=tool_name(part),
+        input={} if part.get("input") is None else part["input"],
+        status=status,
+        output=output,
+        provider_executed=part.get("providerExecuted") is True,
+        provider_metadata=_object(part.get("callProviderMetadata")),
+    )
+
+
+def _object(value: Any) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
