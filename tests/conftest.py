@@ -1,6 +1,16 @@
+import os
+
 import pytest
 
 from tests.client import TARGETS, Client
+
+os.environ |= {
+    "OPENAI_AGENTS_DISABLE_TRACING": "1",
+    "PYDANTIC_AI_NO_VERSION_CHECK": "1",
+    "CLAUDE_AGENT_SDK_SKIP_VERSION_CHECK": "1",
+    "LANGSMITH_TRACING": "false",
+    "LANGCHAIN_TRACING_V2": "false",
+}
 
 
 @pytest.fixture(scope="session")
