@@ -1,0 +1,16 @@
+"""Test any `useChat` backend with the client's own judgement, without a browser or Node."""
+
+from .._sse_decoder import SSEDecoder
+from ._client import ChatClient
+from ._exchange import HTTPError
+from ._reply import Action, Approval, Reply, ToolCall
+
+__all__ = [
+    "Action",
+    "Approval",
+    "ChatClient",
+    "HTTPError",
+    "Reply",
+    "SSEDecoder",
+    "ToolCall",
+]

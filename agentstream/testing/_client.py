@@ -1,0 +1,257 @@
+"""`useChat` in Python: what a person can do in one tab."""
+
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Any, Self
+from urllib.parse import quote, urlsplit
+
+from starlette.types import ASGIApp
+
+from .._messages import MessagePart, ShownCall, is_tool, shown_calls, tool_name
+from .._parts import SdkVersion, UIMessage
+from ._asgi import AppTransport
+from ._network import NetworkTransport
+from ._page import give_decision, give_output, sends_automatically, through_javascript
+from ._reply import Action, Reply, awaits_output
+from ._run import Options, Run, Submission
+from ._transcript import Transcript, new_id
+from ._transport import Transport
+
+_DEFAULT_PATH = "/api/chat"
+_URL_PUNCTUATION = "%/?:@!$&'()*+,;=[]"
+
+
+class ChatClient:
+    """Chats with an ASGI app in process, or with a URL, as the last release of `sdk_version` does.
+
+    Each response must conform (`check`), and both stock helpers send automatically (`auto_send`).
+    `tools` are the browser's: each takes a call's input and returns its output. `timeout` is the
+    longest wait for a frame. `async with` the client also runs the app's lifespan.
+    """
+
+    def __init__(
+        self,
+        backend: ASGIApp | str,
+        path: str | None = None,
+        *,
+        sdk_version: SdkVersion = 6,
+        id: str | None = None,
+        messages: Iterable[UIMessage] = (),
+        headers: Mapping[str, str] | None = None,
+        body: Mapping[str, Any] | None = None,
+        tools: Mapping[str, Callable[[Any], Any]] | None = None,
+        auto_send: bool = True,
+        max_requests: int = 10,
+        check: bool = True,
+        timeout: float | None = 30.0,
+    ) -> None:
+        if sdk_version not in (5, 6, 7):
+            raise ValueError(f"sdk_version must be 5, 6 or 7, not {sdk_version!r}")
+        for name, tool in (tools or {}).items():
+            if not callable(tool):
+                raise TypeError(f"tools[{name!r}] must be a function from input to output")
+        transport, target = _locate(backend, path, timeout)
+        self._options = Options(
+            transport=transport,
+            target=quote(target, safe=_URL_PUNCTUATION),
+            chat_id=new_id() if id is None else id,
+            headers=headers or {},
+            body=body or {},
+            tools=tools or {},
+            auto_send=auto_send,
+            max_requests=max_requests,
+            check=check,
+            timeout=timeout,
+        )
+        self._transcript = Transcript(sdk_version)
+        self._run: Run | None = None
+        self._lifespan = AsyncExitStack()
+        self.messages = list(messages)
+
+    async def __aenter__(self) -> Self:
+        await self._lifespan.enter_async_context(self._options.transport.running())
+        return self
+
+    async def __aexit__(self, *raised: Any) -> None:
+        await self._lifespan.__aexit__(*raised)
+
+    @property
+    def id(self) -> str:
+        return self._options.chat_id
+
+    @property
+    def messages(self) -> list[UIMessage]:
+        """What the page holds. Change or assign it to stand for a reload, or a forged history."""
+        return self._transcript.messages
+
+    @messages.setter
+    def messages(self, messages: list[UIMessage]) -> None:
+        self._require_idle()
+        for index, message in enumerate(messages := through_javascript(messages)):
+            if not isinstance(message, dict) or not {"id", "role", "parts"} <= message.keys():
+                raise ValueError(f"messages[{index}] must have an id, a role and parts")
+        self._transcript.messages[:] = messages
+
+    def send(
+        self,
+        text: str | None = None,
+        *,
+        files: Iterable[Mapping[str, Any]] = (),
+        metadata: Any = None,
+        message_id: str | None = None,
+        headers: Mapping[str, str] | None = None,
+        body: Mapping[str, Any] | None = None,
+    ) -> Action:
+        """Send a message, or edit `message_id`. With no text or files, submit the chat as it is."""
+        if not isinstance(text, str | None):
+            raise TypeError(f"text must be a string, not a {type(text).__name__}")
+        parts = [{"type": "file", **file} for file in files]
+        parts += [] if text is None else [{"type": "text", "text": text}]
+
+        def submit() -> Submission:
+            self._require_idle()
+            if not parts:
+                return Submission("submit-message", self._unsent_message_id(), headers, body)
+            extra = {} if metadata is None else {"metadata": metadata}
+            message = {"parts": parts, "id": message_id or new_id(), "role": "user", **extra}
+            index = len(self.messages) if message_id is None else self._index(message_id)
+            if message_id is not None and self.messages[index]["role"] != "user":
+                raise ValueError(f"Only a user's message can be edited, and {message_id!r} is not")
+            self.messages[index:] = [through_javascript(message)]
+            return Submission("submit-message", message_id, headers, body)
+
+        return self._act(submit)
+
+    def approve(self, call: str | None = None, *, reason: str | None = None) -> Action:
+        """Approve a call, given its id or its tool's name; by default, the only one waiting."""
+        return self._decide(call, True, reason)
+
+    def deny(self, call: str | None = None, *, reason: str | None = None) -> Action:
+        """Deny a call, which is chosen as in `approve`."""
+        return self._decide(call, False, reason)
+
+    def answer(
+        self, call: str | None = None, output: Any = None, *, error: str | None = None
+    ) -> Action:
+        """Give a browser tool's output, or its error text. The call is chosen as in `approve`."""
+        if output is not None and error is not None:
+            raise TypeError("Give an output or an error, not both")
+        output = through_javascript(output)
+
+        def submit() -> Submission | None:
+            id = self._waiting(call, "an output", awaits_output)["toolCallId"]
+            return self._follow_up(give_output(self._transcript, id, output=output, error=error))
+
+        return self._act(submit)
+
+    def regenerate(
+        self,
+        message_id: str | None = None,
+        *,
+        headers: Mapping[str, str] | None = None,
+        body: Mapping[str, Any] | None = None,
+    ) -> Action:
+        """Drop a reply (by default the last) and all that follows it, and ask again."""
+
+        def submit() -> Submission:
+            self._require_idle()
+            if not self.messages:
+                raise ValueError("There is no message to regenerate")
+            index = len(self.messages) - 1 if message_id is None else self._index(message_id)
+            del self.messages[index if self.messages[index]["role"] == "assistant" else index + 1 :]
+            return Submission("regenerate-message", message_id, headers, body)
+
+        return self._act(submit)
+
+    def resume(self, *, headers: Mapping[str, str] | None = None) -> Action:
+        """`GET {path}/{id}/stream`. The reply's `status` is 204 if nothing is running."""
+
+        def submit() -> Submission:
+            self._require_idle()
+            return Submission("resume-stream", headers=headers)
+
+        return self._act(submit)
+
+    async def stop(self) -> None:
+        """Close the open connection, if any. That is all that the real `stop()` does."""
+        __tracebackhide__ = True
+        if self._run:
+            await self._run.stop()
+
+    def _decide(self, call: str | None, approved: bool, reason: str | None) -> Action:
+        decision = {"approved": approved, **({} if reason is None else {"reason": reason})}
+
+        def submit() -> Submission | None:
+            part = self._waiting(call, "approval", lambda shown: shown.awaits_approval)
+            return self._follow_up(give_decision(self._transcript, part, decision))
+
+        return self._act(submit)
+
+    def _act(self, submit: Callable[[], Submission | None]) -> Action:
+        @asynccontextmanager
+        async def connection() -> AsyncIterator[Reply]:
+            __tracebackhide__ = True
+            submission, run = submit(), Run(self._options, self._transcript)
+            if submission:
+                self._run = run
+            async with run.started(submission) as reply:
+                yield reply
+
+        return Action(connection())
+
+    @property
+    def _busy(self) -> bool:
+        return self._run is not None and self._run.active
+
+    def _require_idle(self) -> None:
+        if self._busy:
+            raise RuntimeError("A response is still open: read it to its end, or `await stop()`")
+
+    def _follow_up(self, message_id: str) -> Submission | None:
+        if self._options.auto_send and not self._busy and sends_automatically(self._transcript):
+            return Submission("submit-message", message_id)
+        return None
+
+    def _index(self, message_id: str) -> int:
+        index = self._transcript.index(message_id)
+        if index is None:
+            raise ValueError(f"The chat has no message with the id {message_id!r}")
+        return index
+
+    def _unsent_message_id(self) -> str | None:
+        """The last message with a decision that the server has not acted on, or else the last."""
+        decided = [
+            message
+            for message in self.messages
+            if any(is_tool(p) and p.get("state") == "approval-responded" for p in message["parts"])
+        ]
+        return (decided or self.messages)[-1]["id"] if self.messages else None
+
+    def _waiting(
+        self, wanted: str | None, what: str, waits: Callable[[ShownCall], bool]
+    ) -> MessagePart:
+        message = self._transcript.last_reply
+        parts = [call.part for call in shown_calls(message) if waits(call)] if message else []
+        found = [part for part in parts if wanted in (None, part["toolCallId"])]
+        found = found or [part for part in parts if tool_name(part) == wanted]
+        if len(found) == 1:
+            return found[0]
+        named = "" if wanted is None else f" with the id or name {wanted!r}"
+        waiting = ", ".join(f"{tool_name(part)!r} ({part['toolCallId']!r})" for part in parts)
+        raise AssertionError(
+            f"Expected one call{named} to wait for {what}. Waiting: {waiting or 'none'}"
+        )
+
+
+def _locate(
+    backend: ASGIApp | str, path: str | None, timeout: float | None
+) -> tuple[Transport, str]:
+    if path is not None and not path.startswith("/"):
+        raise ValueError(f"path must start with a slash, unlike {path!r}")
+    if callable(backend):
+        return AppTransport(backend, timeout), path or _DEFAULT_PATH
+    if not isinstance(backend, str):
+        raise TypeError(f"backend must be an ASGI app or a URL, not a {type(backend).__name__}")
+    url = urlsplit(backend)
+    path = url.path.rstrip("/") + path if path else url.path or _DEFAULT_PATH
+    return NetworkTransport(url), f"{path}?{url.query}" if url.query else path

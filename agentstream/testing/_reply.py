@@ -1,0 +1,144 @@
+"""What an action gives a test."""
+
+from collections.abc import Coroutine, Generator, Mapping
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from .._messages import ShownCall, shown_calls, text_of, tool_name
+from .._parts import UIMessage
+from ._transcript import Frame
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    """A call that waits for the browser's output."""
+
+    call_id: str
+    name: str
+    input: Any
+
+
+@dataclass(frozen=True, slots=True)
+class Approval:
+    """A card that waits for the person's answer."""
+
+    call_id: str
+    name: str
+    input: Any
+    manifest: Any
+
+
+class _Source(Protocol):
+    @property
+    def message(self) -> UIMessage | None: ...
+
+    async def next_frame(self) -> Frame | None: ...
+
+
+class Reply:
+    """What one action led to, with the requests that followed it automatically."""
+
+    def __init__(self, source: _Source) -> None:
+        self.error: str | None = None
+        """The text of `useChat`'s `error`."""
+        self.status: int | None = None
+        """Of the last response. None if the action sent nothing."""
+        self.headers: Mapping[str, str] = {}
+        self.frames: list[Frame] = []
+        """The stream's parts as they arrived, up to the one at which the client stopped reading."""
+        self.requests: list[dict[str, Any]] = []
+        """Each JSON body that was posted."""
+        self._source = source
+
+    def __repr__(self) -> str:
+        return f"Reply(error={self.error!r}, parts={self.parts!r})"
+
+    @property
+    def message(self) -> UIMessage | None:
+        """The chat's last message, if it is the assistant's."""
+        return self._source.message
+
+    @property
+    def parts(self) -> list[dict[str, Any]]:
+        """The message's parts."""
+        return message["parts"] if (message := self.message) else []
+
+    @property
+    def text(self) -> str:
+        return text_of(message) if (message := self.message) else ""
+
+    @property
+    def approvals(self) -> list[Approval]:
+        return [
+            Approval(*_identify(call), call.manifest)
+            for call in self._calls
+            if call.awaits_approval
+        ]
+
+    @property
+    def browser_calls(self) -> list[ToolCall]:
+        return [ToolCall(*_identify(call)) for call in self._calls if awaits_output(call)]
+
+    @property
+    def _calls(self) -> list[ShownCall]:
+        return list(shown_calls(message)) if (message := self.message) else []
+
+    def __aiter__(self) -> "Reply":
+        return self
+
+    async def __anext__(self) -> Frame:
+        """Read one more frame, inside `async with` an action."""
+        __tracebackhide__ = True
+        frame = await self._source.next_frame()
+        if frame is None:
+            raise StopAsyncIteration
+        return frame
+
+
+def awaits_output(call: ShownCall) -> bool:
+    for_others = call.awaits_approval or call.part.get("providerExecuted")
+    return call.part["state"] == "input-available" and not for_others
+
+
+def _identify(call: ShownCall) -> tuple[str, str, Any]:
+    return call.part["toolCallId"], tool_name(call.part), call.part.get("input")
+
+
+class Action(Coroutine[Any, Any, Reply]):
+    """Await it for the whole reply, or enter it with `async with` to read frame by frame.
+
+    Leaving the block before the last frame disconnects.
+    """
+
+    def __init__(self, connection: AbstractAsyncContextManager[Reply]) -> None:
+        self._connection = connection
+        self._whole = _read_whole_reply(connection)
+
+    async def __aenter__(self) -> Reply:
+        self._whole.close()
+        return await self._connection.__aenter__()
+
+    async def __aexit__(self, *raised: Any) -> None:
+        await self._connection.__aexit__(*raised)
+
+    # A full coroutine, so that `asyncio.run`, `create_task` and task groups accept it.
+    def __await__(self) -> Generator[Any, None, Reply]:
+        return self._whole.__await__()
+
+    def send(self, value: Any) -> Any:
+        return self._whole.send(value)
+
+    def throw(self, *raised: Any) -> Any:
+        return self._whole.throw(*raised)
+
+    def close(self) -> None:
+        self._whole.close()
+
+
+async def _read_whole_reply(connection: AbstractAsyncContextManager[Reply]) -> Reply:
+    __tracebackhide__ = True
+    async with connection as reply:
+        async for _ in reply:
+            pass
+    return reply
