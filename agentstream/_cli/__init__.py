@@ -7,10 +7,10 @@ import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from . import convert
+from . import check, convert
 from ._console import CommandError, Exit, ReportHandler, report
 
-_SUBCOMMANDS = {"convert": convert}
+_SUBCOMMANDS = {"convert": convert, "check": check}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -11,6 +11,10 @@ class Metadata:
     def __init__(self, value: Any) -> None:
         self._value = value
 
+    def accepts(self, update: Any) -> bool:
+        """The client throws when it looks for a key in a string, a number or a boolean."""
+        return not (isinstance(self._value, str | int | float) and _spread(update))
+
     def merge(self, update: Any) -> None:
         self._value = update if self._value is None else _merge(self._value, update)
 

@@ -1,6 +1,6 @@
 """The message, and what each kind of part does to it."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from .._parts import UIMessage
@@ -50,6 +50,8 @@ class Reducer:
             message = None
         self.error: str | None = None
         """The text of the `error` part at which the client stopped reading."""
+        self.copies = 0
+        """How often a change of id has left a copy of the message behind in the chat."""
         self._major = sdk_version
         self._steps_close_blocks = first_release or sdk_version < 7
         self._head: UIMessage = {"id": "", "role": "assistant", **(message or {})}
@@ -73,10 +75,24 @@ class Reducer:
         self._page_holds_original = False
 
     @property
+    def id(self) -> str:
+        return str(self._head["id"])
+
+    @property
+    def live_parts(self) -> Sequence[Incoming]:
+        """The parts as they change, for their ids and states: only `message` has their text."""
+        return self._parts
+
+    @property
+    def hidden_steps(self) -> int:
+        """How many steps at the end of `live_parts` the page has not been shown."""
+        return 0 if self._page_holds_original else self._unwritten_steps
+
+    @property
     def message(self) -> UIMessage:
         """What the page holds now. Its `id` is empty until the stream gives one."""
-        hidden = 0 if self._page_holds_original else self._unwritten_steps
-        parts = [resolve(part, self._major) for part in self._parts[: len(self._parts) - hidden]]
+        shown = self._parts[: len(self._parts) - self.hidden_steps]
+        parts = [resolve(part, self._major) for part in shown]
         for position, pieces in self._texts.items():
             parts[position]["text"] = join(pieces)
         metadata = self._metadata.read()
@@ -106,19 +122,23 @@ class Reducer:
     # Each handler returns whether the client writes the message to the page.
 
     def _start(self, part: Incoming) -> bool:
+        merged = self._merge_metadata(part)
         if "messageId" not in part:
-            return self._merge_metadata(part)
-        if part["messageId"] != self._head["id"] and not self._page_holds_original:
+            return merged
+        if self._in_chat and not self._page_holds_original and part["messageId"] != self.id:
             self._in_chat = False
+            self.copies += 1
         self._head["id"] = part["messageId"]
-        self._merge_metadata(part)
         return True
 
     def _merge_metadata(self, part: Incoming) -> bool:
         update = part.get("messageMetadata")
-        if update is not None:
-            self._metadata.merge(update)
-        return update is not None
+        if update is None:
+            return False
+        if not self._metadata.accepts(update):
+            raise OrderError(part, "messageMetadata", "object to merge it into")
+        self._metadata.merge(update)
+        return True
 
     def _stop(self, part: Incoming) -> bool:
         self.error = part["errorText"]

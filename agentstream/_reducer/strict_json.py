@@ -19,11 +19,8 @@ _DECODER = json.JSONDecoder(parse_constant=_refuse_constant, parse_int=_integer)
 
 
 def parse_json(text: str) -> Any:
-    """Like `JSON.parse`: no NaN or Infinity. Raises `ValueError`."""
-    try:
-        return _DECODER.decode(text)
-    except RecursionError:
-        raise ValueError("it nests deeper than Python can read") from None
+    """Like `JSON.parse`: no NaN or Infinity. Raises `ValueError` or `RecursionError`."""
+    return _DECODER.decode(text)
 
 
 def forbidden_key(value: Any, *, null_constructor: bool = False) -> str | None:

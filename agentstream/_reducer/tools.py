@@ -36,6 +36,8 @@ class Tools:
     """Appends to the message's `parts`, and indexes what it appends."""
 
     def __init__(self, parts: list[dict[str, Any]], major: int, *, by_step: bool) -> None:
+        self.changed: ToolPart | None = None
+        """The part that the latest tool part with a `toolCallId` changed or added."""
         self._parts = parts
         self._major = major
         self._by_step = by_step
@@ -151,6 +153,7 @@ class Tools:
         # Version 5 looks among the dynamic calls or among the others, never both.
         dynamic = bool(part.get("dynamic")) if self._major == 5 else _EITHER
         if tool := self.find(part["toolCallId"], dynamic):
+            self.changed = tool
             return tool
         if self.find(part["toolCallId"]):
             raise OrderError(part, "toolCallId", "such call with the same `dynamic`")
@@ -173,6 +176,7 @@ class Tools:
             self._parts.append(tool)
         elif dynamic or self._major > 5:
             tool.update(naming)
+        self.changed = tool
         return tool
 
     def _set(self, tool: ToolPart, state: str, stated: Incoming, fields: Incoming) -> None:

@@ -1,0 +1,126 @@
+"""Check a UI message stream, from a file or a URL, as the real client would judge it."""
+
+import argparse
+import json
+import re
+from collections.abc import Iterable
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+from .._errors import RequestError
+from .._limits import MIB
+from .._request import ChatRequest, parse_request
+from .._text import Recoder
+from ._console import CommandError, Exit, add_input_arguments, open_input
+
+if TYPE_CHECKING:
+    from .._checker import Violation
+
+_MAX_BYTES = 256 * MIB
+_MAX_SECONDS = 86_400
+_URL = re.compile(r"https?://", re.IGNORECASE)
+_HEADER = re.compile(r"(?P<name>[\w-]+):\s*(?P<value>[ -~]*)", re.ASCII)
+_GREETING = {
+    "id": "agentstream-check",
+    "messages": [{"id": "greeting", "role": "user", "parts": [{"type": "text", "text": "Hi"}]}],
+    "trigger": "submit-message",
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_input_arguments(parser, "a saved response, NDJSON parts, or a URL to post to")
+    parser.add_argument(
+        "--request",
+        metavar="FILE",
+        help="the body that useChat posted, or the one to post (default: a user's 'Hi')",
+    )
+    parser.add_argument("--json", action="store_true", help="write the verdict as JSON")
+    parser.add_argument(
+        "-H",
+        "--header",
+        type=_header,
+        action="append",
+        default=[],
+        metavar="'NAME: VALUE'",
+        help="a header to send to the URL; may be repeated",
+    )
+    parser.add_argument(
+        "--timeout",
+        type=_seconds,
+        default=60,
+        metavar="SECONDS",
+        help="for the URL's whole response (default: %(default)s)",
+    )
+
+
+def run(arguments: argparse.Namespace) -> Exit:
+    # Imported here, so that the other subcommands start without jsonschema.
+    from .._checker.report import describe, tally
+
+    found = _check(arguments)
+    sound = all(violation.severity == "warning" for violation in found)
+    if arguments.json:
+        verdict = {"sound": sound, "sdk": arguments.sdk, "violations": list(map(asdict, found))}
+        text = json.dumps(verdict, indent=2)
+    else:
+        summary = f"{'Sound' if sound else 'Not sound'} for AI SDK {arguments.sdk}"
+        text = f"{describe(found)}\n\n{summary}: {tally(found)}." if found else f"{summary}."
+    print(text, flush=True)
+    return Exit.OK if sound else Exit.BAD_INPUT
+
+
+def _check(arguments: argparse.Namespace) -> "list[Violation]":
+    from .._checker import check_stream
+    from .._checker.capture import read_capture
+    from ._check_fetch import post, shown
+
+    source, major = arguments.file, arguments.sdk
+    if arguments.request == source == "-":
+        raise CommandError("the stream and --request cannot both come from standard input")
+    body, request = _read_request(arguments.request)
+    name = "standard input" if source == "-" else source
+    try:
+        if _URL.match(source):
+            name = shown(source)
+            with post(source, body, dict(arguments.header), arguments.timeout) as response:
+                stream = _gather(response.chunks, name)
+            return check_stream(
+                stream, sdk_version=major, request=request, headers=response.headers
+            )
+        with open_input(source) as chunks:
+            capture = read_capture(_gather(chunks, name))
+        return check_stream(capture, sdk_version=major, request=request)
+    except ValueError as error:
+        raise CommandError(f"cannot read {name}: {error}") from None
+
+
+def _read_request(path: str | None) -> tuple[bytes, ChatRequest | None]:
+    if path is None:
+        return json.dumps(_GREETING).encode(), None
+    with open_input(path) as chunks:
+        body = Recoder().feed(_gather(chunks, path), final=True)
+    try:
+        return body, parse_request(body)
+    except RequestError as error:
+        raise CommandError(f"--request {path}: {error}") from None
+
+
+def _gather(chunks: Iterable[bytes], name: str) -> bytes:
+    whole = bytearray()
+    for chunk in chunks:
+        whole += chunk
+        if len(whole) > _MAX_BYTES:
+            raise CommandError(f"cannot read {name}: it is over {_MAX_BYTES // MIB} MiB")
+    return bytes(whole)
+
+
+def _header(text: str) -> tuple[str, str]:
+    if not (header := _HEADER.fullmatch(text)):  # It may be a secret, so it is not repeated.
+        raise argparse.ArgumentTypeError("write it as 'Name: value', in ASCII")
+    return header["name"].lower(), header["value"]
+
+
+def _seconds(text: str) -> float:
+    if not (re.fullmatch(r"[0-9]*\.?[0-9]+", text) and 0 < float(text) <= _MAX_SECONDS):
+        raise argparse.ArgumentTypeError(f"give a number above 0, and at most {_MAX_SECONDS}")
+    return float(text)
