@@ -1,5 +1,6 @@
 """Test any `useChat` backend with the client's own judgement, without a browser or Node."""
 
+from .._checker import Violation, assert_conforms, check_stream
 from .._sse_decoder import SSEDecoder
 from ._client import ChatClient
 from ._exchange import HTTPError
@@ -13,4 +14,7 @@ __all__ = [
     "Reply",
     "SSEDecoder",
     "ToolCall",
+    "Violation",
+    "assert_conforms",
+    "check_stream",
 ]

@@ -10,8 +10,9 @@ from starlette.types import ASGIApp
 from .._messages import MessagePart, ShownCall, is_tool, shown_calls, tool_name
 from .._parts import SdkVersion, UIMessage
 from ._asgi import AppTransport
+from ._javascript import through_javascript
 from ._network import NetworkTransport
-from ._page import give_decision, give_output, sends_automatically, through_javascript
+from ._page import give_decision, give_output, sends_automatically
 from ._reply import Action, Reply, awaits_output
 from ._run import Options, Run, Submission
 from ._transcript import Transcript, new_id

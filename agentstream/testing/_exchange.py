@@ -8,6 +8,7 @@ from urllib.parse import urljoin
 import anyio
 from anyio.abc import TaskGroup
 
+from .._checker.wire import LIMITS
 from .._sse_decoder import SSEDecoder
 from ._transport import Connection, Head, Request, Transport
 
@@ -43,7 +44,7 @@ class Exchange:
         self._timeout = timeout
         self._connection: Connection | None = None
         self._waiting = anyio.CancelScope()
-        self._decoder = SSEDecoder()
+        self._decoder = SSEDecoder(limits=LIMITS)
         self._events: deque[str] = deque()
 
     async def open(self) -> None:

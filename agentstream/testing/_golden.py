@@ -17,9 +17,7 @@ _APP_DATA_KEYS = {"input", "rawInput", "output", "data", "metadata", "messageMet
 
 def compare(value: Any, path: Path, *, volatile: Collection[str], update: bool) -> None:
     __tracebackhide__ = True
-    if isinstance(value, Reply):
-        value = {"message": value.message, "error": value.error}
-    value = json.loads(json.dumps(value, sort_keys=True))
+    value = json.loads(json.dumps(value, sort_keys=True, default=_as_data))
     names = {id: f"<id-{n}>" for n, id in enumerate(dict.fromkeys(_ids(value)), start=1)}
     actual = _render(_mask(value, "", names, volatile))
     if update:
@@ -41,6 +39,12 @@ def compare(value: Any, path: Path, *, volatile: Collection[str], update: bool) 
         raise AssertionError(
             f"{path} differs. To accept the change: pytest {UPDATE_FLAG}\n{''.join(diff)}"
         )
+
+
+def _as_data(value: Any) -> Any:
+    if isinstance(value, Reply):
+        return {"message": value.message, "error": value.error}
+    raise TypeError(f"A golden file holds replies and JSON data, not a {type(value).__name__}")
 
 
 def _ids(value: Any, in_app_data: bool = False) -> Iterator[str]:

@@ -1,43 +1,9 @@
-"""What the page does between requests: its view of JSON, its answers, and when it sends."""
+"""What the page does between requests: it answers calls, and decides whether to send."""
 
-import math
-import re
-from decimal import Decimal
 from typing import Any
 
 from .._messages import MessagePart, is_tool
 from ._transcript import Transcript
-
-_ARRAY_INDEX = re.compile(r"0|[1-9][0-9]{0,9}")
-_INDEX_LIMIT = 2**32 - 1
-_EXPONENT_FROM = 1e21
-
-
-def through_javascript(value: Any) -> Any:
-    """A copy of JSON data, as `JSON.stringify` would hand it back."""
-    if isinstance(value, dict):
-        items = sorted(value.items(), key=lambda item: _key_rank(str(item[0])))
-        return {str(key): through_javascript(item) for key, item in items}
-    if isinstance(value, list | tuple):
-        return [through_javascript(item) for item in value]
-    if value is None or isinstance(value, str | bool):
-        return value
-    if isinstance(value, int | float):
-        return _number(float(Decimal(value)))  # Unlike an int, a Decimal overflows to infinity.
-    raise TypeError(f"A browser can send only JSON data, not a {type(value).__name__}")
-
-
-def _number(double: float) -> int | float | None:
-    if not math.isfinite(double):
-        return None
-    if double.is_integer() and abs(double) < _EXPONENT_FROM:
-        return int(Decimal(repr(double)))  # The shortest digits, then zeros.
-    return double
-
-
-def _key_rank(key: str) -> int:
-    """Keys that look like array indices come first, in order."""
-    return min(int(key), _INDEX_LIMIT) if _ARRAY_INDEX.fullmatch(key) else _INDEX_LIMIT
 
 
 def give_output(
@@ -81,7 +47,7 @@ def give_decision(transcript: Transcript, call: MessagePart, decision: dict[str,
 def sends_automatically(transcript: Transcript) -> bool:
     """Whether a `lastAssistantMessageIsCompleteWith…` helper of the last release says yes."""
     message, sdk_version = transcript.last_reply, transcript.sdk_version
-    if message is None or message["id"] in transcript.interrupted:
+    if message is None:
         return False
     step: list[MessagePart] = []
     for part in message["parts"]:

@@ -5,6 +5,7 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from .._checker import Violation
 from .._messages import ShownCall, shown_calls, text_of, tool_name
 from .._parts import UIMessage
 from ._transcript import Frame
@@ -49,6 +50,8 @@ class Reply:
         """The stream's parts as they arrived, up to the one at which the client stopped reading."""
         self.requests: list[dict[str, Any]] = []
         """Each JSON body that was posted."""
+        self.violations: list[Violation] = []
+        """What the checker found in each response, warnings included."""
         self._source = source
 
     def __repr__(self) -> str:

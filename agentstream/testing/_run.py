@@ -11,11 +11,13 @@ from urllib.parse import quote
 import anyio
 from anyio.abc import TaskGroup
 
+from .._checker.wire import DONE
 from .._json import dumps
 from .._parts import UIMessage
 from ._exchange import Exchange
-from ._judge import check_response, read_frame
-from ._page import give_output, sends_automatically, through_javascript
+from ._javascript import through_javascript
+from ._judge import find_violations, read_frame, require_sound
+from ._page import give_output, sends_automatically
 from ._reply import Reply
 from ._transcript import Draft, Frame, Transcript
 from ._transport import Request, Transport, task_group
@@ -141,7 +143,7 @@ class Run:
 
     async def _apply(self, data: str) -> Frame | None:
         # The client stops reading at an error. What follows is read only to be checked.
-        if self.reply.error is not None or data == "[DONE]":
+        if self.reply.error is not None or data == DONE:
             return None
         try:
             frame = read_frame(data, self._transcript.sdk_version)
@@ -175,8 +177,10 @@ class Run:
         resumed_nothing = exchange.request.method == "GET" and self.reply.status == 204
         if resumed_nothing or exchange.head is None:
             return
+        found = find_violations(exchange, self._draft, self._transcript.sdk_version)
+        self.reply.violations += found
         if self._options.check:
-            check_response(exchange, self._draft.continued, self._transcript.sdk_version)
+            require_sound(exchange, found, self._transcript.sdk_version)
         if self._stopped or self.reply.error is not None or not self._options.auto_send:
             return
         message = self._transcript.last_reply

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from secrets import token_hex
-from typing import Any
+from typing import Any, cast
 
 from .._messages import MessagePart, is_tool
 from .._parts import UIMessage
 from .._reducer import Reducer
+from ._javascript import through_javascript
 
 Frame = dict[str, Any]
 
@@ -25,8 +26,6 @@ class Transcript:
         """The response being read."""
         self.disconnected: Draft | None = None
         """A response whose connection broke, which a resume picks up."""
-        self.interrupted: set[str] = set()
-        """The messages that finished as `interrupted`, for which nothing is sent automatically."""
         self._messages: list[UIMessage] = []
 
     @property
@@ -49,24 +48,23 @@ class Transcript:
         if trigger != "resume-stream" or draft is None:
             draft = Draft(self._messages, self._continued(trigger, message_id), self.sdk_version)
         draft.rebuilds_at_start = trigger == "resume-stream" and self.sdk_version > 5
+        others = [message for message in self._messages if message is not draft.continued]
+        # A replay rightly has the id of the partial message.
+        draft.others = [] if trigger == "resume-stream" else others
         self.draft = draft
         return draft
 
     def end(self) -> None:
         if self.draft:
-            self.draft.flush()
             self.draft.detach()
-            self.interrupted.discard(self.draft.id)
-            if self.draft.finish_reason == "interrupted":
-                self.interrupted.add(self.draft.id)
         self.draft = None
 
     def change_call(self, call_id: str, index: int, change: Callable[[MessagePart], None]) -> None:
         """Change a call's parts in one message, and in the response being read."""
         parts = [dict(part) for part in self.messages[index]["parts"]]
         self._messages[index] = {**self._messages[index], "parts": parts}
-        live = self.draft and self.draft.reducer.tools.find(call_id)
-        for part in [*parts, live] if live else parts:
+        live = cast(list[MessagePart], self.draft.reducer.live_parts) if self.draft else []
+        for part in parts + live:
             if is_tool(part) and part["toolCallId"] == call_id:
                 change(part)
 
@@ -95,9 +93,10 @@ class Draft:
         self, messages: list[UIMessage], continued: UIMessage | None, sdk_version: int
     ) -> None:
         self.continued = continued
+        self.others: list[UIMessage] = []
+        """The messages whose ids the response must not take."""
         self.reducer = Reducer(continued, sdk_version=sdk_version)
         self.rebuilds_at_start = False
-        self.finish_reason: str | None = None
         self.id: str = continued["id"] if continued else new_id()
         self._messages = messages
         self._sdk_version = sdk_version
@@ -110,8 +109,6 @@ class Draft:
         rebuilds = frame["type"] == "start" and self.rebuilds_at_start
         if frame["type"] == "start":
             self._start(frame.get("messageId", self.id))
-        elif frame["type"] == "finish":
-            self.finish_reason = frame.get("finishReason")
         self.reducer.feed(frame)
         if rebuilds or _writes(frame):
             self._just_added = False
@@ -121,11 +118,12 @@ class Draft:
 
     def flush(self) -> None:
         if self._stale and self._index is not None and self._index < len(self._messages):
-            self._messages[self._index] = {**self.reducer.message, "id": self.id}
+            self._messages[self._index] = through_javascript(self.reducer.message | {"id": self.id})
         self._stale = False
 
     def detach(self) -> None:
         """The list may change before this is written to again."""
+        self.flush()
         self._index, self._just_added = None, False
 
     def _start(self, id: str) -> None:
