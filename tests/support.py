@@ -1,9 +1,14 @@
 """Small helpers that many tests share."""
 
+import inspect
 import json
+
+import anyio
+import pytest
 
 from agentstream import parse_request, sse_stream, ui_message_stream
 from agentstream._translator import Translator
+from tests.client import frames
 
 USER = {"id": "u1", "role": "user", "parts": [{"type": "text", "text": "Hi"}]}
 
@@ -49,3 +54,56 @@ class Script:
         self.requests.append(request)
         events = self.turns.pop(0)
         return sse_stream(ui_message_stream(events, request=request, sdk_version=self.sdk_version))
+
+
+def on_each_backend(test):
+    """Run an async test on asyncio and on trio, and fail it if it hangs."""
+
+    async def within_time(arguments):
+        with anyio.fail_after(20):
+            await test(**arguments)
+
+    def run(backend, **arguments):
+        anyio.run(within_time, arguments, backend=backend)
+
+    parameters = inspect.signature(test).parameters.values()
+    backend = inspect.Parameter("backend", inspect.Parameter.POSITIONAL_OR_KEYWORD)
+    run.__signature__ = inspect.Signature([backend, *parameters])
+    return pytest.mark.parametrize("backend", ["asyncio", "trio"])(run)
+
+
+class Browser:
+    """The far end of one ASGI call. It leaves, or stops reading, once it has seen a marker."""
+
+    def __init__(self, *, leave_at=None, stall_at=None, spec_version="2.3"):
+        self.scope = {"type": "http", "asgi": {"spec_version": spec_version}}
+        self.leave_at, self.stall_at = leave_at, stall_at
+        self.left = anyio.Event()
+        self.start = None
+        self.chunks = []
+        self.complete = False
+
+    @property
+    def parts(self):
+        return frames(b"".join(self.chunks))
+
+    async def get(self, app):
+        await app(self.scope, self.receive, self.send)
+        return self
+
+    async def receive(self):
+        await self.left.wait()
+        return {"type": "http.disconnect"}
+
+    async def send(self, message):
+        if self.left.is_set() and self.scope["asgi"]["spec_version"] == "2.4":
+            raise OSError("the reader has left")
+        if message["type"] == "http.response.start":
+            self.start = message
+            return
+        self.chunks.append(message["body"])
+        self.complete = not message["more_body"]
+        if self.leave_at and self.leave_at in message["body"]:
+            self.left.set()
+        if self.stall_at and self.stall_at in message["body"]:
+            await anyio.sleep_forever()
