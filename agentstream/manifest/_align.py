@@ -6,15 +6,15 @@ answer is always a correct diff, and the shortest unless many shared lines were 
 """
 
 from bisect import bisect_left
-from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import chain, repeat
 from typing import NamedTuple
 
 _LOOKAHEAD = 32
 
 Lines = Sequence[bytes]
-_Pair = tuple[int, int]
-"""A position in the old text, and one in the new."""
+_Matches = dict[int, int]
+"""Positions in the old text, in order, each with the position of an equal line in the new."""
 
 
 class Edit(NamedTuple):
@@ -28,17 +28,20 @@ def find_edits(old: Lines, new: Lines) -> Iterator[Edit]:
     tail = equal_run(old[::-1], new[::-1])
     old, new = old[: len(old) - tail], new[: len(new) - tail]
 
-    # A line that only one text has can match nothing. Most edits end here.
-    shared = set(old).intersection(new)
-    old_at = [i for i, line in enumerate(old) if line in shared] + [len(old)]
-    new_at = [j for j, line in enumerate(new) if line in shared] + [len(new)]
-    a, b = [old[i] for i in old_at[:-1]], [new[j] for j in new_at[:-1]]
+    # From here on a line is a number. One that only one text has can match nothing, and is dropped.
+    numbers: dict[bytes, int] = {}
+    old_numbers = list(map(numbers.setdefault, old, range(len(old))))
+    new_numbers = list(map(numbers.get, new, repeat(-1)))
+    in_new = set(new_numbers)
+    old_at = [i for i, number in enumerate(old_numbers) if number in in_new]
+    new_at = [j for j, number in enumerate(new_numbers) if number >= 0]
+    matches = _matches([old_numbers[i] for i in old_at], [new_numbers[j] for j in new_at])
 
-    old_from = new_from = head
-    for x, y in [*_matches(a, b), (len(a), len(b))]:
-        i, j = head + old_at[x], head + new_at[y]
+    kept = ((old_at[x], new_at[y]) for x, y in matches.items())
+    old_from = new_from = 0
+    for i, j in chain(kept, [(len(old), len(new))]):
         if i > old_from or j > new_from:
-            yield Edit(range(old_from, i), range(new_from, j))
+            yield Edit(range(head + old_from, head + i), range(head + new_from, head + j))
         old_from, new_from = i + 1, j + 1
 
 
@@ -55,42 +58,50 @@ def equal_run(a: Sequence[object], b: Sequence[object], x: int = 0, y: int = 0) 
     return length
 
 
-def _matches(a: Lines, b: Lines) -> list[_Pair]:
+def _matches(a: list[int], b: list[int]) -> _Matches:
+    if a == b:
+        return dict(enumerate(range(len(a))))
     landmarks = _landmarks(a, b)
     if len(landmarks) == len(a) == len(b):
         return _longest_in_order(landmarks)
-    direct = list(_search(a, b))
+    direct = dict(_search(a, b))
     if not landmarks or len(a) + len(b) - 2 * len(direct) <= _LOOKAHEAD:
         return direct
     # Landmarks can mislead too: one that moved far drags the rest out of line.
-    return max(direct, list(_search_between(_longest_in_order(landmarks), a, b)), key=len)
+    return max(direct, dict(_search_between(_longest_in_order(landmarks), a, b)), key=len)
 
 
-def _landmarks(a: Lines, b: Lines) -> list[_Pair]:
-    """The lines that occur exactly once in each text."""
-    in_a, in_b = Counter(a), Counter(b)
-    place = {line: y for y, line in enumerate(b) if in_b[line] == 1 == in_a[line]}
-    return [(x, place[line]) for x, line in enumerate(a) if line in place]
+def _landmarks(a: list[int], b: list[int]) -> dict[int, int]:
+    """Where each line that occurs exactly once in both texts is in the old, and in the new."""
+    size = max(a) + 1
+    counts, places = [0] * size, [0] * size
+    for number in a:
+        counts[number] += 1
+    for y, number in enumerate(b):
+        counts[number] += 1
+        places[number] = y
+    # Every line here is in both texts, so two in all means one in each.
+    return {x: places[number] for x, number in enumerate(a) if counts[number] == 2}
 
 
-def _longest_in_order(pairs: list[_Pair]) -> list[_Pair]:
-    """The longest subsequence whose second positions rise, by patience sorting."""
+def _longest_in_order(landmarks: dict[int, int]) -> _Matches:
+    """The most landmarks that are in the same order in both texts, by patience sorting."""
     tops: list[int] = []
     piles = []
-    for _, y in pairs:
+    for y in landmarks.values():
         pile = bisect_left(tops, y)
         tops[pile : pile + 1] = [y]
         piles.append(pile)
-    chain: list[_Pair] = []
-    for pair, pile in zip(reversed(pairs), reversed(piles), strict=True):
-        if pile == len(tops) - len(chain) - 1:
-            chain.append(pair)
-    return chain[::-1]
+    chosen: list[int] = []
+    for x, pile in zip(reversed(landmarks), reversed(piles), strict=True):
+        if pile == len(tops) - len(chosen) - 1:
+            chosen.append(x)
+    return {x: landmarks[x] for x in reversed(chosen)}
 
 
-def _search_between(landmarks: list[_Pair], a: Lines, b: Lines) -> Iterator[_Pair]:
+def _search_between(landmarks: _Matches, a: list[int], b: list[int]) -> Iterator[tuple[int, int]]:
     x = y = 0
-    for end_x, end_y in [*landmarks, (len(a), len(b))]:
+    for end_x, end_y in chain(landmarks.items(), [(len(a), len(b))]):
         for i, j in _search(a[x:end_x], b[y:end_y]):
             yield x + i, y + j
         if end_x < len(a):
@@ -107,7 +118,7 @@ class _Path(NamedTuple):
     previous: "_Path | None"
 
 
-def _search(a: Lines, b: Lines) -> Iterator[_Pair]:
+def _search(a: list[int], b: list[int]) -> Iterator[tuple[int, int]]:
     x = y = 0
     while x < len(a) and y < len(b):
         end = _furthest(a, b, x, y)
@@ -118,7 +129,7 @@ def _search(a: Lines, b: Lines) -> Iterator[_Pair]:
             yield from zip(range(x - run, x), range(y - run, y), strict=True)
 
 
-def _furthest(a: Lines, b: Lines, x: int, y: int) -> _Path:
+def _furthest(a: list[int], b: list[int], x: int, y: int) -> _Path:
     """Myers' greedy search from `(x, y)`: the path to the end, or the best within the lookahead."""
     width, height = len(a), len(b)
     run = equal_run(a, b, x, y)

@@ -16,7 +16,8 @@ _CONTEXT_BYTES = 200
 _NO_NEWLINE = "\\ No newline at end of file\n"
 _CUT = "[Cut here. The whole change adds {added} and removes {removed} lines.]\n"
 _ALTERED = "[Not an exact patch: long lines are cut, and control characters are spelled out.]\n"
-_EMPTY_BLOB = "e69de29"
+# Without the empty blob's id, `patch` takes the deletion for a reversed patch.
+_EMPTY_FILE_GOES = "index e69de29..0000000\n"
 
 
 class Unified(NamedTuple):
@@ -55,19 +56,19 @@ def unified_diff(target: bytes, before: bytes | None, after: bytes | None) -> Un
 
 
 def _file_header(target: bytes, before: bytes | None, after: bytes | None) -> list[str]:
+    """Git's form: only it can say that an empty file comes or goes, which has no hunk."""
     old, new = quote(b"a/" + target), quote(b"b/" + target)
-    end = "\t\n" if b" " in target else "\n"  # Without the tab, `patch` ends the name at a space.
-    header = [
-        "--- /dev/null\n" if before is None else f"--- {old}{end}",
-        "+++ /dev/null\n" if after is None else f"+++ {new}{end}",
-    ]
+    if b" " in target and not old.startswith('"'):  # `patch` would end the name at the space.
+        old, new = f'"{old}"', f'"{new}"'
+    header = [f"diff --git {old} {new}\n"]
+    if before is None or after is None:
+        header.append(f"{'new' if before is None else 'deleted'} file mode 100644\n")
+    if before == b"" and after is None:
+        header.append(_EMPTY_FILE_GOES)
     if before or after:
-        return header
-    # An empty file comes or goes. There is no hunk, so only git's extended header can say it.
-    verb, blobs = ("new", f"0000000..{_EMPTY_BLOB}")
-    if after is None:
-        verb, blobs = ("deleted", f"{_EMPTY_BLOB}..0000000")
-    return [f"diff --git {old} {new}\n", f"{verb} file mode 100644\n", f"index {blobs}\n", *header]
+        header.append("--- /dev/null\n" if before is None else f"--- {old}\n")
+        header.append("+++ /dev/null\n" if after is None else f"+++ {new}\n")
+    return header
 
 
 def _hunks(edits: list[Edit]) -> Iterator[list[Edit]]:
@@ -109,7 +110,9 @@ def _notes(blocks: list[tuple[list[bytes], list[bytes]]]) -> str:
     """What the eye would miss, for the end of the `@@` line, which `patch` ignores."""
     removed, added = (b"".join(map(b"".join, side)) for side in zip(*blocks, strict=True))
     was, now = _line_endings(removed), _line_endings(added)
-    notes = [f" [line endings: {was} to {now}]"] if was and now and was != now else []
+    notes = []
+    if was and now and (was != now or was == "CRLF+LF"):
+        notes.append(f" [line endings: {was} to {now}]")
     if found := invisible_characters(decode((removed + b"\0" + added).replace(b"\r\n", b"\n"))):
         notes.append(f" [invisible: {' '.join(found)}]")
     return "".join(notes)
