@@ -25,7 +25,7 @@ class Response(NamedTuple):
 
 @contextmanager
 def post(url: str, body: bytes, headers: Mapping[str, str], timeout: float) -> Iterator[Response]:
-    """`timeout` is for the whole response. No redirect is followed, as the headers may be secret."""
+    """`timeout` is for the whole response. No redirect is followed: a header may be secret."""
     deadline = time.monotonic() + timeout
     with _explained(url, timeout):
         address = urlsplit(url)

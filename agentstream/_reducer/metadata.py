@@ -8,12 +8,15 @@ _NEVER_MERGED = ("__proto__", "constructor", "prototype")
 class Metadata:
     """A deep merge that copies each object once, however often it is merged into."""
 
-    def __init__(self, value: Any) -> None:
+    def __init__(self, value: Any, *, reads_every_key: bool) -> None:
         self._value = value
+        self._unread = () if reads_every_key else _NEVER_MERGED
 
     def accepts(self, update: Any) -> bool:
         """The client throws when it looks for a key in a string, a number or a boolean."""
-        return not (isinstance(self._value, str | int | float) and _spread(update))
+        if isinstance(self._value, str | int | float):
+            return all(key in self._unread for key in _spread(update))
+        return True
 
     def merge(self, update: Any) -> None:
         self._value = update if self._value is None else _merge(self._value, update)

@@ -55,7 +55,9 @@ class Reducer:
         self._major = sdk_version
         self._steps_close_blocks = first_release or sdk_version < 7
         self._head: UIMessage = {"id": "", "role": "assistant", **(message or {})}
-        self._metadata = Metadata(self._head.get("metadata"))
+        self._metadata = Metadata(
+            self._head.get("metadata"), reads_every_key=first_release and sdk_version < 7
+        )
         self._parts: list[dict[str, Any]] = [dict(part) for part in self._head.pop("parts", ())]
         self.tools = Tools(self._parts, sdk_version, by_step=not first_release)
         self._texts: dict[int, list[str]] = {}
