@@ -70,6 +70,11 @@ def restore(value: Any, repairs: list[Repair]) -> Any:
     return root[0]
 
 
+def as_given(value: Any) -> Any:
+    """A copy with the keys that were renamed for the client under their own names again."""
+    return restore(value, list(losses(value, [])))
+
+
 def _with_integers(value: Any) -> Any:
     """`1` and `1.0` have one signature, so the sender's choice between them must not count."""
     if isinstance(value, dict):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ._limits import DEFAULT_LIMITS
-from ._values import Copier
+from ._values import plain
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,7 +74,7 @@ class ToolError(Exception):
         return {"success": False, "error": self.message, **self.fields}
 
     def to_json(self) -> str:
-        return json.dumps(Copier(DEFAULT_LIMITS).copy(self.to_dict()))
+        return json.dumps(plain(self.to_dict(), DEFAULT_LIMITS))
 
 
 class RequestError(ValueError):

@@ -36,6 +36,14 @@ def is_tool(part: MessagePart) -> bool:
     return bool(part["type"] == "dynamic-tool" or part["type"].startswith("tool-"))
 
 
+def is_denied(part: MessagePart) -> bool:
+    """Version 5 has no state for it, so there a denial is an error with a fixed text."""
+    state = part["state"]
+    return bool(
+        state == "output-denied" or (state, part.get("errorText")) == ("output-error", DENIED)
+    )
+
+
 def tool_name(part: MessagePart) -> str:
     name: str = part["toolName"] if part["type"] == "dynamic-tool" else part["type"][5:]
     return name

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from ._browser import as_given
 from ._errors import RequestError
 from ._json import loads
 from ._limits import DEFAULT_LIMITS, Limits
@@ -35,8 +36,30 @@ class Decision:
 
 
 @dataclass(frozen=True, slots=True)
+class PendingApproval:
+    """A call that waits for a person's answer. The ids are the ones that the agent gave."""
+
+    call_id: str
+    approval_id: str
+    name: str
+    input: Any
+    manifest: Any = None
+
+    def approve(self) -> Decision:
+        return self._decision(True, None)
+
+    def deny(self, reason: str | None = None) -> Decision:
+        return self._decision(False, reason)
+
+    def _decision(self, approved: bool, reason: str | None) -> Decision:
+        # Made on the server, so there is no browser's word to verify.
+        ids, input = (self.call_id, self.approval_id), as_given(self.input)
+        return Decision(*ids, self.name, input, approved, reason, self.manifest, verified=True)
+
+
+@dataclass(frozen=True, slots=True)
 class ToolOutput:
-    """The browser's answer to a call that was left to it."""
+    """What came of a call: in the browser, or in `Run.call_tools`."""
 
     call_id: str
     name: str

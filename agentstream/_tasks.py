@@ -2,12 +2,15 @@
 
 import asyncio
 import inspect
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, cast
 
 import anyio
 import anyio.to_thread
+
+from ._log import log
 
 Work = Callable[[], Coroutine[Any, Any, None]]
 
@@ -26,6 +29,17 @@ def is_failure(error: BaseException) -> bool:
         task = asyncio.current_task()
         return task is not None and not task.cancelling()
     return isinstance(error, Exception | SystemExit)
+
+
+@contextmanager
+def logged(callback: str) -> Iterator[None]:
+    """Around a user's callback, whose failure must harm nothing else."""
+    try:
+        yield
+    except BaseException as error:
+        if not is_failure(error):
+            raise
+        log.exception("%s raised.", callback)
 
 
 async def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

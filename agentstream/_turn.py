@@ -8,11 +8,10 @@ from orjson import dumps
 
 from ._errors import EventError
 from ._iterate import AnyIterable, Source
-from ._log import log
 from ._parts import Part, UIMessage
-from ._reducer import OrderError, Reducer
+from ._recorder import Recorder
 from ._sse import DONE, delta_template, encode_frames
-from ._tasks import call, is_failure, run_shielded
+from ._tasks import call, is_failure, logged, run_shielded
 from ._translator import Outcome, Translator
 
 OnFinish = Callable[[UIMessage, Outcome], object]
@@ -30,9 +29,9 @@ class Turn:
         self._source = Source(events)
         self._malformed: EventError | None = None
         self._on_finish = on_finish
-        self._reducer = None
+        self._recorder = None
         if on_finish is not None:
-            self._reducer = Reducer(translator.continued, sdk_version=translator.sdk_version)
+            self._recorder = Recorder(translator.continued, translator.sdk_version)
         self._opening = self._record(translator.start())
 
     async def parts(self) -> AsyncGenerator[Part, None]:
@@ -58,7 +57,7 @@ class Turn:
         """The frames of each event as one chunk, which is empty if the event has none."""
         translator = self.translator
         # The short cut builds no part, so there would be nothing to record.
-        extension = translator.extension if self._reducer is None else lambda item: None
+        extension = translator.extension if self._recorder is None else lambda item: None
         template = b""
         yield encode_frames(self._opening)
         try:
@@ -69,7 +68,7 @@ class Turn:
                 yield encode_frames(self._record(translator.feed(item)))
                 if translator.ended:
                     break
-                if self._reducer is None and (empty_delta := translator.delta_part("")):
+                if self._recorder is None and (empty_delta := translator.delta_part("")):
                     template = delta_template(empty_delta)
             parts = translator.finish()
         except BaseException as error:
@@ -94,22 +93,14 @@ class Turn:
             raise malformed
 
     def _record(self, parts: list[Part]) -> list[Part]:
-        if self._reducer is not None:
-            for part in parts:
-                try:
-                    self._reducer.feed(part)
-                except OrderError as error:  # Only a forged message can lead to this.
-                    log.warning("A part is missing from the saved message: %s", error)
+        if self._recorder is not None:
+            self._recorder.record(parts)
         return parts
 
     async def _report(self, on_finish: OnFinish) -> None:
-        assert self._reducer is not None
-        try:
-            await call(on_finish, self._reducer.message, self.translator.outcome)
-        except BaseException as error:
-            if not is_failure(error):
-                raise
-            log.exception("on_finish raised.")
+        assert self._recorder is not None
+        with logged("on_finish"):
+            await call(on_finish, self._recorder.message, self.translator.outcome)
 
     def _fail(self, error: BaseException) -> list[Part]:
         if not is_failure(error):

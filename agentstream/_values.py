@@ -105,8 +105,8 @@ class Copier:
         return copy
 
     def _spell_key(self, key: Any, copy: dict[str, Any], original: Mapping[Any, Any]) -> str:
-        plain = self.copy(key)
-        name: str = plain if isinstance(plain, str) else dumps(plain).decode()
+        copied = self.copy(key)
+        name: str = copied if isinstance(copied, str) else dumps(copied).decode()
         if name != key and (name in copy or name in original):
             return _unused(f"{name}_{len(copy)}", copy, original)
         return name
@@ -125,6 +125,11 @@ class Copier:
             raise
         except Exception:
             return _placeholder(value)
+
+
+def plain(value: Any, limits: Limits) -> Any:
+    """One value as a page would get it. Raises `TooLarge`."""
+    return Copier(limits).copy(value)
 
 
 def _simplify(value: Any) -> Any:

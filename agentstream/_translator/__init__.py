@@ -1,7 +1,6 @@
-"""Events in, parts out, with no I/O. Start at `translator.py`."""
-
+from .call import input_of
 from .ending import Outcome
-from .pauses import PendingApproval
+from .reading import flatten
 from .translator import Translator
 
-__all__ = ["Outcome", "PendingApproval", "Translator"]
+__all__ = ["Outcome", "Translator", "flatten", "input_of"]

@@ -6,7 +6,7 @@ from .._json import dumps, loads
 from .._limits import Limits
 from .._messages import DENIED, NO_RESULT
 from .._parts import Part, SdkVersion
-from .._values import Copier, TooLarge, mend
+from .._values import TooLarge, mend, plain
 from .blocks import Blocks
 from .call import DORMANT, Call, State, input_of, is_placeholder, unwrap
 from .extras import Extras
@@ -139,7 +139,7 @@ class Calls:
         text, call.pieces = mend("".join(call.pieces or ())), None
         if text.strip():
             try:
-                call.input = unwrap(Copier(self._limits).copy(loads(text)))
+                call.input = unwrap(plain(loads(text), self._limits))
             except (ValueError, TooLarge):
                 call.input = text  # The model's own words, though they were cut off.
 

@@ -1,7 +1,7 @@
 """Every call of the message, and which of them an id means. It writes no parts."""
 
 from .._errors import EventError
-from .._messages import DENIED, NO_RESULT, ShownCall, agent_id, shown_calls, tool_name, wire_id
+from .._messages import NO_RESULT, ShownCall, agent_id, is_denied, shown_calls, tool_name, wire_id
 from .._parts import UIMessage
 from .._signing import unsigned
 from .call import DORMANT, OPEN, Call, State, is_placeholder, same_input, same_tool
@@ -129,7 +129,7 @@ def _carried_state(shown: ShownCall) -> State:
         return State.APPROVED if shown.approved else State.DENIED
     if shown.awaits_approval:
         return State.GATED
-    if state == "output-denied" or (state == "output-error" and error == DENIED):
+    if is_denied(shown.part):
         return State.DENIED
     if state == "output-error" and error == NO_RESULT:
         return State.ABANDONED

@@ -1,11 +1,11 @@
 """Calls that wait for the other side: for a person's approval, or for the browser's answer."""
 
-from dataclasses import dataclass
 from typing import Any
 
 from .._browser import same_in_browser
 from .._messages import DENIED
-from .._parts import Part, SdkVersion
+from .._parts import Part, SdkVersion, ToolApprovalResponse
+from .._request import PendingApproval
 from .._signing import Card, Signer
 from .call import DORMANT, Call, State
 from .calls import UNKNOWN_TOOL, Calls
@@ -13,17 +13,6 @@ from .extras import Extras
 from .ledger import Ledger
 from .reading import Fields
 from .steps import Steps
-
-
-@dataclass(frozen=True, slots=True)
-class PendingApproval:
-    """A call that waits for a person's answer. The ids are the ones that the agent gave."""
-
-    call_id: str
-    approval_id: str
-    name: str
-    input: Any
-    manifest: Any = None
 
 
 class Pauses:
@@ -105,7 +94,7 @@ class Pauses:
         call = self._ledger.by_id[event["id"]]
         self._for_browser[event["id"]] = event.get("name") or call.name
 
-    def answered(self, request_id: str | None, call_id: str | None, approved: Any) -> None:
+    def answered(self, request_id: str | None, call_id: str | None, answer: Fields) -> None:
         """The agent's side answered a request, so it is no longer pending."""
         call = self._ledger.by_id.get(call_id or "") or self._by_request_id.get(request_id or "")
         self._for_browser.pop(call_id or request_id or "", None)
@@ -114,8 +103,8 @@ class Pauses:
         if call is None:
             return
         if call.state is State.GATED:
-            self._withdraw_card(call, approved)
-        if approved is False and call.state in (State.GATED, State.RUNNING, *DORMANT):
+            self._withdraw_card(call, answer.get("approved"), answer.get("reason"))
+        if answer.get("approved") is False and call.state in (State.GATED, State.RUNNING, *DORMANT):
             self._calls.deny(call)
 
     def close(self, *, keep_cards: bool, completed: bool) -> list[Call]:
@@ -202,15 +191,16 @@ class Pauses:
                 }
             )
 
-    def _withdraw_card(self, call: Call, approved: Any) -> None:
+    def _withdraw_card(self, call: Call, approved: Any, reason: Any) -> None:
         if self._sdk_version >= 7 and isinstance(approved, bool) and call.wire_approval_id:
-            self._out.append(
-                {
-                    "type": "tool-approval-response",
-                    "approvalId": call.wire_approval_id,
-                    "approved": approved,
-                }
-            )
+            response: ToolApprovalResponse = {
+                "type": "tool-approval-response",
+                "approvalId": call.wire_approval_id,
+                "approved": approved,
+            }
+            if isinstance(reason, str):
+                response["reason"] = reason
+            self._out.append(response)
             self._ledger.move(call, State.APPROVED)
             self._ledger.approved[call] = None
             return

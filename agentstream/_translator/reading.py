@@ -117,10 +117,11 @@ def flatten(item: Any) -> Any:
 
 
 class Reader:
-    def __init__(self, limits: Limits, strict: bool) -> None:
+    def __init__(self, limits: Limits, strict: bool, silent: bool) -> None:
         self._copier = Copier(limits)
         self._event_bytes = limits.event_bytes
         self._strict = strict
+        self._most_logged = 0 if silent else _MOST_KINDS_LOGGED
         self._logged: set[str] = set()
 
     def read(self, type: str, event: Mapping[Any, Any]) -> Fields:
@@ -153,6 +154,6 @@ class Reader:
         type = type[:80]
         if self._strict:
             raise EventError(f"Malformed {type!r} event: {problem}.") from None
-        if type not in self._logged and len(self._logged) < _MOST_KINDS_LOGGED:
+        if type not in self._logged and len(self._logged) < self._most_logged:
             self._logged.add(type)
             log.warning("Skipped a malformed %s (type %r): %s.", skipped, type, problem)

@@ -26,7 +26,8 @@ from .steps import Steps
 class Translator:
     """One turn. Call `start`, then `feed` until `ended`, or else `finish`, `fail` or `cancel`.
 
-    Each returns the parts to send. Once the turn has ended, they return none.
+    Each returns the parts to send. Once the turn has ended, they return none. A `silent` one logs
+    nothing, since it follows a turn that another translator reports on.
     """
 
     def __init__(
@@ -40,6 +41,7 @@ class Translator:
         errors: ErrorPolicy = DEFAULT_POLICY,
         limits: Limits = DEFAULT_LIMITS,
         strict: bool = False,
+        silent: bool = False,
     ) -> None:
         if sdk_version not in (5, 6, 7):
             raise ValueError(f"sdk_version must be 5, 6 or 7, not {sdk_version!r}")
@@ -56,8 +58,9 @@ class Translator:
 
         self._ids = {"sessionId": session_id, "traceId": trace_id}
         self._errors = errors
+        self._silent = silent
         self._out = out = list[Part]()
-        self._reader = Reader(limits, strict)
+        self._reader = Reader(limits, strict, silent)
         self._ledger = ledger = Ledger()
         if continued:
             ledger.load(continued)
@@ -76,6 +79,11 @@ class Translator:
     @property
     def ended(self) -> bool:
         return self.outcome is not None
+
+    @property
+    def usage(self) -> Fields:
+        usage: Fields = self._ending.metadata.get("usage", {})
+        return usage
 
     def start(self) -> list[Part]:
         start: Any = {"type": "start", "messageId": self.message_id}
@@ -172,7 +180,7 @@ class Translator:
     def _interaction_response(self, event: Fields) -> None:
         payload = event.get("payload", {})
         call_id = None if payload.get("toolCallId") is None else str(payload["toolCallId"])
-        self._pauses.answered(event.get("id"), call_id, payload.get("approved"))
+        self._pauses.answered(event.get("id"), call_id, payload)
 
     def _step_start(self, event: Fields) -> None:
         self._blocks.close()
@@ -213,7 +221,7 @@ class Translator:
         self.outcome, self.failure = outcome, failure
         if outcome == "crashed":
             log.error("The agent crashed.", exc_info=failure.error)
-        else:
+        elif not self._silent:
             log.warning("The turn failed (%s): %s", failure.code, failure.detail or failure.message)
         self._blocks.close()
         self._pauses.close(keep_cards=False, completed=False)

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from .._history import repair_history
 from .._json import dumps
-from .._messages import DENIED, ShownCall, agent_id, denial_text, shown_calls, tool_name
+from .._messages import ShownCall, agent_id, denial_text, is_denied, shown_calls, tool_name
 from .._parts import UIMessage
 from .._request import ChatRequest
 
@@ -108,7 +108,7 @@ def _call(shown: ShownCall, *, pending: bool) -> Call:
     status: Literal["pending", "succeeded", "failed", "denied"]
     if pending:
         status, output = "pending", None
-    elif part["state"] == "output-denied" or part.get("errorText") == DENIED:
+    elif is_denied(part):
         status, output = "denied", denial_text(shown.reason)
     elif part["state"] == "output-error":
         status, output = "failed", part.get("errorText") or ""

@@ -1,0 +1,28 @@
+"""Agents as functions: `async def agent(run)` yields events, wherever it runs."""
+
+from .config import Agent, RunConfig, RunInput, as_config
+from .function import run_agent
+from .interaction import Answer, Question
+from .open_calls import ToolCall
+from .result import RunResult, Snapshot
+from .run import Run
+from .runtime import agent_events, require_secret
+from .tools import Tool, tool
+
+__all__ = [
+    "Agent",
+    "Answer",
+    "Question",
+    "Run",
+    "RunConfig",
+    "RunInput",
+    "RunResult",
+    "Snapshot",
+    "Tool",
+    "ToolCall",
+    "agent_events",
+    "as_config",
+    "require_secret",
+    "run_agent",
+    "tool",
+]

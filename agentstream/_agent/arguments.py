@@ -1,0 +1,71 @@
+"""A tool's parameters: their JSON Schema, and the validation of what a model wrote."""
+
+import inspect
+from collections.abc import Callable
+from inspect import Parameter
+from typing import Annotated, Any
+
+import pydantic
+
+from .._errors import ToolError
+from .notes import Notes
+from .run import Run
+
+_BY_NAME = (Parameter.POSITIONAL_OR_KEYWORD, Parameter.KEYWORD_ONLY)
+_MOST_PROBLEMS = 20
+
+
+class Arguments:
+    def __init__(self, tool_name: str, function: Callable[..., Any], note: bool | str) -> None:
+        self._tool_name = tool_name
+        self._for_run: list[str] = []
+        self._names: dict[str, str] = {}
+        fields: dict[str, Any] = {}
+        for name, parameter in inspect.signature(function, eval_str=True).parameters.items():
+            if parameter.kind not in _BY_NAME:
+                raise TypeError(f"{tool_name}: a model cannot pass `{parameter}` by name")
+            hint = Any if parameter.annotation is Parameter.empty else parameter.annotation
+            if hint is Run:
+                self._for_run.append(name)
+                continue
+            # Under an alias, since names such as `schema` and `json` are taken on a model.
+            field = f"field_{len(fields)}"
+            default = ... if parameter.default is Parameter.empty else parameter.default
+            fields[field] = (Annotated[hint, pydantic.Field(alias=name)], default)
+            self._names[field] = name
+        config = pydantic.ConfigDict(extra="forbid")
+        self._model = pydantic.create_model(tool_name, __config__=config, **fields)
+        self.schema: dict[str, Any] = self._model.model_json_schema()
+        self.notes = Notes(self.schema, note)
+
+    def validate(self, input: Any, run: Run) -> dict[str, Any]:
+        """The function's keyword arguments, or a `ToolError` that a model can correct from."""
+        if not isinstance(input, dict):
+            raise ToolError(f"The arguments of {self._tool_name} must be one whole JSON object.")
+        try:
+            model = self._model.model_validate(self.notes.split(input)[1])
+        except pydantic.ValidationError as error:
+            problems = [
+                {"path": ".".join(map(str, problem["loc"])), "message": problem["msg"]}
+                for problem in error.errors()[:_MOST_PROBLEMS]
+            ]
+            message = f"Invalid arguments for {self._tool_name}."
+            raise ToolError(message, problems=problems) from None
+        arguments = {name: getattr(model, field) for field, name in self._names.items()}
+        return arguments | dict.fromkeys(self._for_run, run)
+
+    def check_hook(self, hook: Callable[..., Any]) -> None:
+        available = dict.fromkeys([*self._names.values(), *self._for_run])
+        try:
+            inspect.signature(hook).bind(**self.for_hook(hook, available))
+        except TypeError as error:
+            raise TypeError(
+                f"{self._tool_name}: a hook may name only the tool's own parameters ({error})"
+            ) from None
+
+    @staticmethod
+    def for_hook(hook: Callable[..., Any], arguments: dict[str, Any]) -> dict[str, Any]:
+        parameters = inspect.signature(hook).parameters
+        if any(parameter.kind is Parameter.VAR_KEYWORD for parameter in parameters.values()):
+            return arguments
+        return {name: value for name, value in arguments.items() if name in parameters}

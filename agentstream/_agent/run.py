@@ -1,0 +1,96 @@
+"""What an agent is given: its input, its tools and a way to ask."""
+
+import secrets
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from typing import Any
+
+from .. import events
+from .._parts import UIMessage
+from .._request import ChatRequest, Decision, ToolOutput
+from .calling import Caller, Paused
+from .config import RunConfig
+from .interaction import Answer, Answerer, Question
+from .open_calls import OpenCalls, ToolCall
+from .tools import Tool
+from .transcript import Transcript
+
+
+class Run:
+    """One turn of an agent. A tool gets it too, through a parameter annotated `Run`."""
+
+    def __init__(
+        self, config: RunConfig, request: ChatRequest, context: Any, interaction: object
+    ) -> None:
+        self.request = request
+        self.context = context
+        """`RunInput.context`, or under `ChatApp` the HTTP request."""
+        self.tools: Sequence[Tool[..., Any]] = config.tools
+        self._answerer = Answerer(interaction, config.answer_timeout)
+        self._caller = Caller(self, config.tools, self._answerer, config.limits)
+        self._open_calls = OpenCalls()
+        self._transcript = Transcript(request, config.limits)
+
+    @property
+    def text(self) -> str:
+        """The text of the last user message."""
+        return self.request.text
+
+    @property
+    def messages(self) -> list[UIMessage]:
+        """The conversation up to this moment, with all that the agent has yielded."""
+        return self._transcript.messages
+
+    @property
+    def decisions(self) -> Sequence[Decision]:
+        """The answers to the last pause. Those about `tools` are carried out already."""
+        return self.request.decisions
+
+    @property
+    def open_calls(self) -> list[ToolCall]:
+        """The calls that the agent has yielded, and that have no result yet."""
+        return self._open_calls.calls()
+
+    @property
+    def results(self) -> Mapping[str, ToolOutput]:
+        """What `tools` have given in this run, by call id."""
+        return self._caller.results
+
+    async def call_tools(self) -> AsyncIterator[events.Event]:
+        """Run the open calls in order. Yield each event that this gives.
+
+        If a call must wait for an approval, the others run, and then the agent's run ends here.
+        """
+        calls = []
+        for call in self.open_calls:
+            self._open_calls.close(call.id)
+            if result := self._transcript.take_result(call):
+                self._caller.results[call.id] = result
+            else:
+                calls.append(call)
+        for call in calls:
+            if title := self._caller.title(call):
+                yield events.tool_call(call.id, call.name, title=title)
+        for call in calls:
+            async for event in self._caller.run(call):
+                yield event
+        if self._caller.cards:
+            raise Paused
+
+    async def ask(
+        self, question: str, *, choices: Iterable[str] = (), timeout: float | None = None
+    ) -> Answer:
+        """Ask a person. With nobody to answer, the answer's status is `unavailable`."""
+        return await self._answerer.put("ask", _question(question, choices), timeout)
+
+    async def confirm(self, step: str, *, timeout: float | None = None) -> bool:
+        """Ask whether to take an optional step. With no clear yes, it is declined."""
+        return (await self._answerer.put("confirm", _question(step), timeout)).value is True
+
+    def _see(self, event: Any) -> Any:
+        self._open_calls.see(event)
+        self._transcript.see(event)
+        return event
+
+
+def _question(text: str, choices: Iterable[str] = ()) -> Question:
+    return Question(f"question-{secrets.token_hex(6)}", text, tuple(choices))
