@@ -7,15 +7,16 @@ from urllib.parse import quote, urlsplit
 
 from starlette.types import ASGIApp
 
-from .._messages import MessagePart, ShownCall, is_tool, shown_calls, tool_name
+from .._messages import MessagePart, ShownCall, shown_calls, tool_name
 from .._parts import SdkVersion, UIMessage
 from ._asgi import AppTransport
+from ._draft import new_id
 from ._javascript import through_javascript
 from ._network import NetworkTransport
-from ._page import give_decision, give_output, sends_automatically
+from ._page import give_decision, give_output, id_to_submit, sends_automatically
 from ._reply import Action, Reply, awaits_output
 from ._run import Options, Run, Submission
-from ._transcript import Transcript, new_id
+from ._transcript import Transcript
 from ._transport import Transport
 
 _DEFAULT_PATH = "/api/chat"
@@ -112,7 +113,8 @@ class ChatClient:
         def submit() -> Submission:
             self._require_idle()
             if not parts:
-                return Submission("submit-message", self._unsent_message_id(), headers, body)
+                id = id_to_submit(self._transcript)
+                return Submission("submit-message", id, headers, body, carries_decision=True)
             extra = {} if metadata is None else {"metadata": metadata}
             message = {"parts": parts, "id": message_id or new_id(), "role": "user", **extra}
             index = len(self.messages) if message_id is None else self._index(message_id)
@@ -184,7 +186,8 @@ class ChatClient:
 
         def submit() -> Submission | None:
             part = self._waiting(call, "approval", lambda shown: shown.awaits_approval)
-            return self._follow_up(give_decision(self._transcript, part, decision))
+            id = give_decision(self._transcript, part, decision)
+            return self._follow_up(id, carries_decision=True)
 
         return self._act(submit)
 
@@ -208,9 +211,9 @@ class ChatClient:
         if self._busy:
             raise RuntimeError("A response is still open: read it to its end, or `await stop()`")
 
-    def _follow_up(self, message_id: str) -> Submission | None:
+    def _follow_up(self, message_id: str, *, carries_decision: bool = False) -> Submission | None:
         if self._options.auto_send and not self._busy and sends_automatically(self._transcript):
-            return Submission("submit-message", message_id)
+            return Submission("submit-message", message_id, carries_decision=carries_decision)
         return None
 
     def _index(self, message_id: str) -> int:
@@ -218,15 +221,6 @@ class ChatClient:
         if index is None:
             raise ValueError(f"The chat has no message with the id {message_id!r}")
         return index
-
-    def _unsent_message_id(self) -> str | None:
-        """The last message with a decision that the server has not acted on, or else the last."""
-        decided = [
-            message
-            for message in self.messages
-            if any(is_tool(p) and p.get("state") == "approval-responded" for p in message["parts"])
-        ]
-        return (decided or self.messages)[-1]["id"] if self.messages else None
 
     def _waiting(
         self, wanted: str | None, what: str, waits: Callable[[ShownCall], bool]

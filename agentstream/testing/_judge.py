@@ -5,9 +5,9 @@ import json
 from .._checker import Violation, check_stream, shape
 from .._checker.report import describe, tally
 from .._request import ChatRequest
+from ._draft import Draft, Frame
 from ._exchange import Exchange
 from ._javascript import through_javascript
-from ._transcript import Draft, Frame
 
 
 def read_frame(data: str, sdk_version: int) -> Frame:

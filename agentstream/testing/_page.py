@@ -21,14 +21,7 @@ def give_output(
         else:
             part.update(state="output-error", errorText=error)
 
-    # The first message with this id is changed, even if a later turn has used the id again.
-    index, message = next(
-        (index, message)
-        for index, message in enumerate(transcript.messages)
-        if any(is_tool(part) and part["toolCallId"] == call_id for part in message["parts"])
-    )
-    transcript.change_call(call_id, index, change)
-    return str(message["id"])
+    return transcript.change_calls(lambda part: part["toolCallId"] == call_id, change)
 
 
 def give_decision(transcript: Transcript, call: MessagePart, decision: dict[str, Any]) -> str:
@@ -36,12 +29,25 @@ def give_decision(transcript: Transcript, call: MessagePart, decision: dict[str,
     if call["state"] != "approval-requested":
         return give_output(transcript, call["toolCallId"], output=decision)
 
-    def change(part: MessagePart) -> None:
-        if part["state"] == "approval-requested":
-            part.update(state="approval-responded", approval=part["approval"] | decision)
+    def matches(part: MessagePart) -> bool:
+        return part["state"] == call["state"] and part["approval"]["id"] == call["approval"]["id"]
 
-    transcript.change_call(call["toolCallId"], -1, change)
-    return str(transcript.messages[-1]["id"])
+    def change(part: MessagePart) -> None:
+        part.update(state="approval-responded", approval=part["approval"] | decision)
+
+    transcript.undelivered = id = transcript.change_calls(matches, change)
+    return id
+
+
+def id_to_submit(transcript: Transcript) -> str | None:
+    """What `sendMessage()` continues: a message with a decision still to act on, or the last."""
+    messages = transcript.messages
+    decided = [
+        message
+        for message in messages
+        if any(part.get("state") == "approval-responded" for part in message["parts"])
+    ]
+    return transcript.undelivered or ((decided or messages)[-1]["id"] if messages else None)
 
 
 def sends_automatically(transcript: Transcript) -> bool:

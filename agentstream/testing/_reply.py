@@ -8,7 +8,7 @@ from typing import Any, Protocol
 from .._checker import Violation
 from .._messages import ShownCall, shown_calls, text_of, tool_name
 from .._parts import UIMessage
-from ._transcript import Frame
+from ._draft import Frame
 
 
 @dataclass(frozen=True, slots=True)

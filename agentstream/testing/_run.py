@@ -14,12 +14,13 @@ from anyio.abc import TaskGroup
 from .._checker.wire import DONE
 from .._json import dumps
 from .._parts import UIMessage
+from ._draft import Draft, Frame
 from ._exchange import Exchange
 from ._javascript import through_javascript
 from ._judge import find_violations, read_frame, require_sound
 from ._page import give_output, sends_automatically
 from ._reply import Reply
-from ._transcript import Draft, Frame, Transcript
+from ._transcript import Transcript
 from ._transport import Request, Transport, task_group
 
 
@@ -42,6 +43,7 @@ class Submission(NamedTuple):
     message_id: str | None = None
     headers: Mapping[str, str] | None = None
     body: Mapping[str, Any] | None = None
+    carries_decision: bool = False
 
 
 class Run:
@@ -75,6 +77,8 @@ class Run:
                     await self._open(submission)
                 yield self.reply
                 await self.stop()
+                if submission and submission.carries_decision and self.reply.error is None:
+                    self._transcript.undelivered = None
             finally:
                 await self._abandon()
 

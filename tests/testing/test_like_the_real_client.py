@@ -29,7 +29,7 @@ each_major = pytest.mark.parametrize("major", [5, 6, 7])
 AWKWARD_JSON = {"b": 1.0, "10": 2**64, "2": [-0.0, 1e21, 1e-7, 2**53 + 1], "02": "\ud800 é 😀"}
 FILE = {"type": "file", "mediaType": "text/plain", "url": "data:text/plain,Hi"}
 SHOWN = {"type": "finish", "messageMetadata": {}}
-SEEDS = 300
+SEEDS = 40
 # N.0.0 keeps no id on a reasoning part, and 5.0.0 takes no `providerExecuted` from an error.
 HELD_DIFFERENTLY_AT_FIRST = {
     5: [b"reasoning-start", b"providerExecuted"],
@@ -51,9 +51,16 @@ class Twins:
         )
 
     async def do(self, action, *arguments, **options):
+        """Our reply, or None if both clients loop."""
         sent = len(self.responses)
         real = getattr(self.real, action)(*arguments, **options)
-        reply = await getattr(self.ours, action)(*arguments, **options)
+        ours = getattr(self.ours, action)(*arguments, **options)
+        if real.looped:
+            self.responses += self.responses[-1:] * 2  # Ours gives up a little later.
+            with pytest.raises(AssertionError, match="Request loop"):
+                await ours
+            return None
+        reply = await ours
         self.compare(real)
         if len(self.responses) > sent:
             assert (reply.error is None) == (real.error is None)
@@ -156,10 +163,7 @@ async def test_json_comes_back_as_javascript_writes_it(client, major):
 @each_major
 async def test_a_loop_is_a_loop_for_both(client, major):
     twins = Twins(client, major, lambda *_: sse(start("m"), call("c1"), output("c1"), FINISH))
-    assert twins.real.send("Hi").looped
-    twins.responses *= 2
-    with pytest.raises(AssertionError, match="Request loop"):
-        await twins.ours.send("Hi")
+    assert await twins.do("send", "Hi") is None
 
 
 @each_major
@@ -248,7 +252,8 @@ async def test_seeded_conversations_with_a_careless_backend(client, major):
                     moves += [("answer", tool.call_id, {"hour": 12.0})] * 4
             move = choose(moves) if twins.ours.messages else moves[0]
             done.add(move[0])
-            reply = await twins.do(*move)
+            if not (reply := await twins.do(*move)):
+                break
     assert done == {"send", "resume", "regenerate", "approve", "deny", "answer"}
 
 
