@@ -1,0 +1,50 @@
+"""What the tests of the runner, Claude Agent SDK and ACP sources share."""
+
+import asyncio
+import subprocess
+
+from starlette.applications import Starlette
+from starlette.routing import Route
+
+from agentstream import UIMessageStreamResponse, parse_request
+
+RATE_LIMIT = (
+    '{"type":"error","error":{"type":"rate_limit_error",'
+    '"message":"This request would exceed the rate limit for org-secret"}}'
+)
+PIXEL = {"mediaType": "image/png", "filename": "dot.png", "url": "data:image/png;base64,iVBORw=="}
+NOTES = {"mediaType": "text/plain", "filename": "notes.txt", "url": "data:text/plain,buy%20milk"}
+LINKED = {"mediaType": "image/png", "filename": "far.png", "url": "https://files.invalid/far.png"}
+
+
+def mount(stream, *, secret=None, **options):
+    async def chat(request):
+        turn = parse_request(await request.body(), secret=secret)
+        return UIMessageStreamResponse(stream(turn), request=turn, **options)
+
+    return Starlette(routes=[Route("/api/chat", chat, methods=["POST"])])
+
+
+def code(reply):
+    errors = [part["data"] for part in reply.parts if part["type"] == "data-agent-error"]
+    return errors[-1]["code"] if errors else None
+
+
+def calls(reply):
+    """Each call's state, with its output or error."""
+    return [
+        (part["toolCallId"], part["state"], part.get("output", part.get("errorText")))
+        for part in reply.parts
+        if "toolCallId" in part
+    ]
+
+
+def is_running(pid):
+    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True).stdout
+    return state.strip()[:1] not in (b"", b"Z")
+
+
+async def until(condition):
+    async with asyncio.timeout(20):
+        while not condition():
+            await asyncio.sleep(0.01)
