@@ -1,8 +1,8 @@
-"""Convert an agent's events to a UI message stream (SSE)."""
+"""Convert an agent's events, or a provider's recorded stream, to a UI message stream (SSE)."""
 
 import argparse
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from .._errors import AgentError, RequestError
@@ -13,11 +13,28 @@ from .._request import ChatRequest, parse_request
 from .._sse import DONE, encode_frames
 from .._text import InputError, Recoder
 from .._translator import Translator
+from ..sources._anthropic_mapper import AnthropicMapper
+from ..sources._chat_mapper import ChatMapper
+from ..sources._provider import Mapper
+from ..sources._responses_mapper import ResponsesMapper
 from ._console import CommandError, Exit, add_input_arguments, open_input
+from ._recording import RecordingReader
+
+_PROVIDERS: dict[str, Callable[[], Mapper]] = {
+    "openai-chat": ChatMapper,
+    "openai-responses": ResponsesMapper,
+    "anthropic": AnthropicMapper,
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_input_arguments(parser, "NDJSON events or records, a JSON array, or a result object")
+    parser.add_argument(
+        "--from",
+        dest="provider",
+        choices=_PROVIDERS,
+        help="FILE is this API's recorded stream instead, as NDJSON or raw SSE",
+    )
     parser.add_argument(
         "--request", metavar="FILE", help="the body that useChat posted, to continue its message"
     )
@@ -28,11 +45,12 @@ def run(arguments: argparse.Namespace) -> Exit:
         raise CommandError("the events and --request cannot both come from standard input")
     request = None if arguments.request is None else _read_request(arguments.request)
     translator = Translator(request=request, sdk_version=arguments.sdk)
+    provider = arguments.provider
     with open_input(arguments.file) as chunks:
         try:
             _send(translator.start())
-            for _, value in _values(chunks):
-                _send(translator.feed(_as_item(value)))
+            for item in _recorded(chunks, provider) if provider else _items(chunks):
+                _send(translator.feed(item))
                 if translator.ended:
                     break
         except InputError as error:  # The translator logs the failure, which puts it on stderr.
@@ -61,8 +79,30 @@ def _read_request(path: str) -> ChatRequest:
         raise CommandError(f"--request {path}: {error}") from None
 
 
-def _values(chunks: Iterable[bytes]) -> Iterator[Value]:
-    reader = DocumentReader()
+def _items(chunks: Iterable[bytes]) -> Iterator[Any]:
+    return (_as_item(value) for _, value in _values(chunks, DocumentReader()))
+
+
+def _recorded(chunks: Iterable[bytes], provider: str) -> Iterator[Any]:
+    mapper, first = _PROVIDERS[provider](), None
+    for value in _values(chunks, RecordingReader()):
+        first = first or value
+        yield from mapper.feed(value.value)
+    if first and not mapper.recognised:
+        raise InputError(first.line, f"nothing from here on is {provider}{_hint(first.value)}")
+    yield from mapper.finish()
+
+
+def _hint(chunk: Any) -> str:
+    for provider, new_mapper in _PROVIDERS.items():
+        mapper = new_mapper()
+        mapper.feed(chunk)
+        if mapper.recognised:
+            return f" (try --from {provider})"
+    return ""
+
+
+def _values(chunks: Iterable[bytes], reader: DocumentReader) -> Iterator[Value]:
     for chunk in chunks:
         yield from reader.feed(chunk)
     yield from reader.close()

@@ -12,6 +12,9 @@ from ..events import Event
 Json = Mapping[str, Any]
 ProviderStream = AnyIterable[Any] | Awaitable[AnyIterable[Any]]
 
+DONE = object()
+"""Stands for a recording's `data: [DONE]`, which the SDKs keep to themselves."""
+
 _FILTERED = ("refusal", "content_filter")
 
 

@@ -15,7 +15,7 @@ class Item:
     index: int | None
     id: str
     fields: Json
-    """The item as it was last sent."""
+    follows: "Item | None"
     parts: dict[str, list[str]] = field(default_factory=dict)
     """The pieces of each part of its text, or of its input."""
     call_id: str = ""
@@ -34,10 +34,12 @@ class Items:
     def __init__(self) -> None:
         self.all: list[Item] = []
         self.open: list[Item] = []
+        self._last_done: tuple[int | None, Json] | None = None
 
     def add(self, type: str, event: Json, fields: Json) -> Item:
         index, id = _address(event, fields)
-        item = Item(type, str(len(self.all)), index, id, {**fields, "type": type})
+        last = self.all[-1] if self.all else None
+        item = Item(type, str(len(self.all)), index, id, {**fields, "type": type}, follows=last)
         self.all.append(item)
         self.open.append(item)
         return item
@@ -54,9 +56,14 @@ class Items:
         elsewhere = None not in (index, item.index) and index != item.index
         return None if elsewhere and not (id and id == item.id) else item
 
+    def close(self, item: Item, fields: Json) -> None:
+        self.open.remove(item)
+        self._last_done = item.index, fields
+        given = {name: value for name, value in fields.items() if value not in (None, "")}
+        item.fields = {**item.fields, **given, "type": item.type}
+
     def was_done(self, event: Json, fields: Json) -> bool:
-        index = integer(event.get("output_index"))
-        return any(item.index == index and item.fields == fields for item in self.all)
+        return self._last_done == (integer(event.get("output_index")), fields)
 
     def unfinished(self, output: list[Json]) -> Iterator[tuple[Item, Json]]:
         """Each item that had no event to end it, with its entry in the whole response, if any."""

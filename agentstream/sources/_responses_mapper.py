@@ -1,6 +1,5 @@
 """The Responses API's stream, event by event."""
 
-import mimetypes
 import secrets
 from collections.abc import Iterator
 from typing import Any
@@ -9,7 +8,6 @@ from .. import events
 from ..events import Event
 from . import _responses_calls as calls
 from ._provider import (
-    Citations,
     Json,
     failed,
     mapping,
@@ -21,6 +19,7 @@ from ._provider import (
     usage,
 )
 from ._responses_items import Item, Items
+from ._responses_texts import Texts, unstreamed
 
 # What streams in pieces: the type of its item, and its field in the event that gives it whole.
 _STREAMED = {
@@ -35,8 +34,10 @@ _STREAMED = {
     "response.custom_tool_call_input": ("custom_tool_call", "input"),
     "response.code_interpreter_call_code": ("code_interpreter_call", "code"),
 }
+_ITEM = "response.output_item"
+_ANNOTATION = "response.output_text.annotation"
 _ENDINGS = ("response.completed", "response.incomplete", "response.failed", "response.done")
-_SUMMARY = "response.reasoning_summary_text"
+_TEXTS = ("message", "reasoning")
 
 
 class ResponsesMapper:
@@ -51,7 +52,7 @@ class ResponsesMapper:
         return list(self._map(plain(chunk)))
 
     def finish(self) -> list[Event]:
-        held = self._response.citations.release() if self._response else []
+        held = self._response.texts.citations.release() if self._response else []
         whole = self.recognised and self._response is None and not self._cut_off
         return [] if whole else [*held, failed("stream_truncated")]
 
@@ -64,42 +65,37 @@ class ResponsesMapper:
             yield refused(event.get("error") or event)
             return
         stem, _, stage = type.rpartition(".")
-        known = stem in _STREAMED or stem in (
-            "response.output_item",
-            "response.output_text.annotation",
-        )
-        if not (known or type in _ENDINGS or type in ("response.created", "response.queued")):
+        is_output = stem in _STREAMED or stem in (_ITEM, _ANNOTATION)
+        if not (is_output or type in _ENDINGS or type == "response.created"):
             return
         self.recognised = True
+        fields = mapping(event.get("response"))
         if self._response and self._response.items.all and type == "response.created":
             self._response, self._cut_off = None, True
         if self._response is None:
-            self._response = _Response(
-                stored=mapping(event.get("response")).get("store") is not False
-            )
+            self._response = _Response(stored=fields.get("store") is not False)
             yield events.step_start()
         if type in _ENDINGS:
             response, self._response = self._response, None
-            yield from response.end(stage, mapping(event.get("response")))
-        elif known:
+            yield from response.end(stage, fields)
+        elif is_output:
             yield from self._response.take(stem, stage, event)
 
 
 class _Response:
     def __init__(self, *, stored: bool) -> None:
         self.items = Items()
-        self.citations = Citations()
+        self.texts = Texts()
         self._stored = stored
         self._call_ids: set[str] = set()
         self._unanswered: dict[str, list[str]] = {}
-        self._answered = False
-        self._stop_reason = "stop"
+        self._awaits_caller = False
 
     def take(self, stem: str, stage: str, event: Json) -> Iterator[Event]:
         if stem in _STREAMED:
             yield from self._stream(stem, stage, event)
-        elif stem == "response.output_text.annotation":
-            self._cite(mapping(event.get("annotation")))
+        elif stem == _ANNOTATION:
+            self.texts.cite(mapping(event.get("annotation")))
         elif type := string((fields := mapping(event.get("item"))).get("type")):
             if stage == "added":
                 yield from self._announce(self.items.add(type, event, fields))
@@ -111,9 +107,9 @@ class _Response:
     def end(self, stage: str, response: Json) -> Iterator[Event]:
         status = string(response.get("status")) if stage == "done" else stage
         for item, fields in self.items.unfinished(mappings(response.get("output"))):
-            if status == "completed" or item.type not in calls.CALLS or _is_complete(fields):
+            if item.type not in calls.CALLS or "completed" in (status, fields.get("status")):
                 yield from self._close(item, fields or item.fields)
-        yield from self.citations.release()
+        yield from self.texts.citations.release()
         yield from _usage(mapping(response.get("usage")))
         if status == "failed" or response.get("error"):
             yield refused(response.get("error"))
@@ -121,8 +117,12 @@ class _Response:
             yield failed("stream_truncated")
         else:
             cut = string(mapping(response.get("incomplete_details")).get("reason"))
-            reason = cut or (self._stop_reason if status in ("completed", "") else status)
-            yield stopped(reason, answered=self._answered)
+            yield stopped(cut or self._stop_reason(status), answered=self.texts.answered)
+
+    def _stop_reason(self, status: str) -> str:
+        if status not in ("completed", ""):
+            return status
+        return "tool_calls" if self._awaits_caller else "refusal" if self.texts.refused else "stop"
 
     def _stream(self, stem: str, stage: str, event: Json) -> Iterator[Event]:
         type, field = _STREAMED[stem]
@@ -134,87 +134,43 @@ class _Response:
         part = f"{stem} {event.get('summary_index') or event.get('content_index') or 0}"
         if stage == "done":
             streamed = "".join(item.parts[part]) if part in item.parts else ""
-            text = _rest(text, streamed) if text != item.streamed else ""
+            text = unstreamed(text, streamed) if text != item.streamed else ""
         if text and stage in ("delta", "done"):
             yield from self._write(item, part, text)
 
     def _write(self, item: Item, part: str, text: str) -> Iterator[Event]:
-        first = part not in item.parts
+        if item.type in _TEXTS:
+            yield self.texts.write(item, part, text)
+            return
+        delta = calls.input_delta(item.type, text, first=not item.parts)
         item.parts.setdefault(part, []).append(text)
-        if item.type == "message":
-            self._answered = self._answered or not text.isspace()
-            if part.startswith("response.refusal"):
-                self._stop_reason = "refusal"
-            yield events.message_delta(text, id=item.key)
-        elif item.type == "reasoning":
-            delta = events.thought_delta(text, id=f"{item.key} {part}")
-            if first and not part.startswith(_SUMMARY):
-                delta["providerMetadata"] = {"openai": {"type": "reasoning_text"}}
-            yield delta
-        elif item.call_id:
-            yield events.tool_input_delta(
-                item.call_id, calls.input_delta(item.type, text, first=first)
-            )
+        if item.call_id:
+            yield events.tool_input_delta(item.call_id, delta)
 
     def _announce(self, item: Item) -> Iterator[Event]:
         """Show a call at once. One that has to do with an approval comes whole, at its end."""
-        fields = item.fields
-        gated = item.type == "mcp_approval_request" or fields.get("approval_request_id")
-        if (
-            item.type in calls.CALLS
-            and not gated
-            and calls.call_name(fields)
-            and calls.call_id(fields)
-        ):
+        gated = item.type == "mcp_approval_request" or item.fields.get("approval_request_id")
+        if gated or item.type not in calls.CALLS:
+            return
+        if (name := calls.call_name(item.fields)) and calls.call_id(item.fields):
             item.call_id = self._call_id(item)
-            yield events.tool_input_delta(item.call_id, "", name=calls.call_name(fields))
+            yield events.tool_input_delta(item.call_id, "", name=name)
 
     def _close(self, item: Item, fields: Json) -> Iterator[Event]:
-        self.items.open.remove(item)
-        announced, item.fields = item.fields, fields
-        if item.type in ("message", "reasoning"):
-            yield from self._close_text(item)
+        self.items.close(item, fields)
+        if item.type in _TEXTS:
+            yield from self.texts.close(item)
         elif item.type in calls.CALLS:
-            item.fields = {**announced, **{k: v for k, v in fields.items() if v not in (None, "")}}
             yield from self._close_call(item)
-            item.fields = fields
         elif item.type in calls.OUTPUTS:
             waiting = self._unanswered.get(calls.OUTPUTS[item.type])
             id = string(fields.get("call_id")) or (waiting.pop(0) if waiting else item.id)
-            yield calls.call_output(id or item.key, fields)
+            yield calls.call_output(id or item.key, item.fields)
         elif item.type == "compaction" and (content := string(fields.get("encrypted_content"))):
             yield events.thought("", provider_metadata={"openai": {"compaction": content}})
         elif item.type == "mcp_list_tools" and fields.get("error"):
             label = string(fields.get("server_label"))
             yield events.notice(f"The tools of the MCP server {label} are missing.", kind="warning")
-
-    def _close_text(self, item: Item) -> Iterator[Event]:
-        fields = item.fields
-        parts = {
-            f"{stem} {index}": text
-            for stem, entries in _parts(item.type, fields)
-            for index, entry in enumerate(entries)
-            if (text := string(entry.get("refusal" if stem == "response.refusal" else "text")))
-        }
-        if not item.parts:
-            for part, text in parts.items():
-                yield from self._write(item, part, text)
-        elif rest := _rest("".join(parts.values()), item.streamed):
-            yield from self._write(item, next(reversed(item.parts)), rest)
-
-        if item.type == "message":
-            phase = string(fields.get("phase")) if item.parts else ""
-            metadata = {"openai": {"phase": phase}} if phase else None
-            yield events.message_end(item.key, provider_metadata=metadata)
-            for entry in mappings(fields.get("content")):
-                for annotation in mappings(entry.get("annotations")):
-                    self._cite(annotation)
-            yield from self.citations.release()
-        else:
-            encrypted = string(fields.get("encrypted_content"))
-            metadata = {"openai": {"reasoningEncryptedContent": encrypted}} if encrypted else None
-            block = f"{item.key} {next(reversed(item.parts), '')}"
-            yield events.thought_end(block, provider_metadata=metadata)
 
     def _close_call(self, item: Item) -> Iterator[Event]:
         hosted = calls.is_hosted(item.fields)
@@ -224,11 +180,10 @@ class _Response:
         if not item.fields.get("call_id"):
             self._unanswered.setdefault(item.type, []).append(id)
         if not hosted or item.type == "mcp_approval_request":
-            self._stop_reason = "tool_calls"
+            self._awaits_caller = True
         context: dict[str, Any] = {"stored": self._stored}
-        before = self.items.all[int(item.key) - 1]
-        if self._stored and before.type == "reasoning" and item.key != "0":
-            context["reasoningId"] = string(before.fields.get("id"))
+        if self._stored and item.follows and item.follows.type == "reasoning":
+            context["reasoningId"] = string(item.follows.fields.get("id"))
         yield from calls.finished_call(id, item.fields, item.streamed, context)
 
     def _call_id(self, item: Item) -> str:
@@ -237,30 +192,6 @@ class _Response:
             id = f"{id}_{item.key}"
         self._call_ids.add(id)
         return id
-
-    def _cite(self, annotation: Json) -> None:
-        if annotation.get("url"):
-            self.citations.page(annotation["url"], annotation.get("title"))
-        else:
-            name = string(annotation.get("filename") or annotation.get("file_id"))
-            media_type = mimetypes.guess_type(name)[0] or "application/octet-stream"
-            self.citations.document(name, media_type, filename=name)
-
-
-def _parts(type: str, fields: Json) -> list[tuple[str, list[Json]]]:
-    content = mappings(fields.get("content"))
-    if type == "message":
-        return [("response.output_text", content), ("response.refusal", content)]
-    return [("response.reasoning_text", content), (_SUMMARY, mappings(fields.get("summary")))]
-
-
-def _rest(whole: str, streamed: str) -> str:
-    """What a server left out of its deltas."""
-    return whole[len(streamed) :] if whole.startswith(streamed) else ""
-
-
-def _is_complete(fields: Json) -> bool:
-    return fields.get("status") == "completed"
 
 
 def _usage(figures: Json) -> Iterator[Event]:
