@@ -110,6 +110,8 @@ class Follower:
             trace.card_lost_at = None
         elif earlier is tool and before["state"] == "approval-requested":
             trace.card_lost_at = frame
+        elif before.get("providerExecuted") and part.get("providerExecuted") is False:
+            trace.card_lost_at = None  # The server took the card back, and now hands the call over.
         if part["type"] == "tool-input-available" and not part.get("providerExecuted"):
             # A card can be brought up to date in no other way.
             if trace.handed_to_page and trace.card_lost_at is None:

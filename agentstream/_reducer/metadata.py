@@ -1,5 +1,6 @@
 """How the client folds new message metadata into the old."""
 
+import struct
 from typing import Any
 
 _NEVER_MERGED = ("__proto__", "constructor", "prototype")
@@ -40,7 +41,10 @@ def _merge(base: Any, update: Any) -> _Owned:
 
 def _spread(value: Any) -> dict[str, Any]:
     """JavaScript's `{...value}`."""
-    if isinstance(value, list | str):
+    if isinstance(value, str):
+        units = value.encode("utf-16-le", "surrogatepass")
+        value = [chr(unit) for (unit,) in struct.iter_unpack("<H", units)]
+    if isinstance(value, list):
         return {str(index): item for index, item in enumerate(value)}
     return value if isinstance(value, dict) else {}
 

@@ -105,7 +105,7 @@ class Tools:
     def input_error(self, part: Incoming) -> None:
         stated = {key: value for key, value in part.items() if key != "title"}
         existing = self._in_step.get((part["toolCallId"], _EITHER))
-        if existing and self._major > 5:
+        if existing and self._major > (5 if self._by_step else 6):
             stated["dynamic"] = existing["type"] == "dynamic-tool"
         fields = pick(part, "input", "errorText")
         if self._major < 7 and not stated.get("dynamic") and "input" in fields:
