@@ -3,24 +3,18 @@
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any, Self
-from urllib.parse import quote, urlsplit
 
 from starlette.types import ASGIApp
 
 from .._messages import MessagePart, ShownCall, shown_calls, tool_name
 from .._parts import SdkVersion, UIMessage
-from ._asgi import AppTransport
 from ._draft import new_id
 from ._javascript import through_javascript
-from ._network import NetworkTransport
+from ._locate import locate
 from ._page import give_decision, give_output, id_to_submit, sends_automatically
 from ._reply import Action, Reply, awaits_output
 from ._run import Options, Run, Submission
 from ._transcript import Transcript
-from ._transport import Transport
-
-_DEFAULT_PATH = "/api/chat"
-_URL_PUNCTUATION = "%/?:@!$&'()*+,;=[]"
 
 
 class ChatClient:
@@ -49,16 +43,20 @@ class ChatClient:
     ) -> None:
         if sdk_version not in (5, 6, 7):
             raise ValueError(f"sdk_version must be 5, 6 or 7, not {sdk_version!r}")
+        if not (timeout is None or timeout > 0):
+            raise ValueError(f"timeout must be positive or None, not {timeout!r}")
+        if max_requests < 1:
+            raise ValueError(f"max_requests must be at least 1, not {max_requests!r}")
         for name, tool in (tools or {}).items():
             if not callable(tool):
                 raise TypeError(f"tools[{name!r}] must be a function from input to output")
-        transport, target = _locate(backend, path, timeout)
+        transport, target = locate(backend, path, timeout)
         self._options = Options(
             transport=transport,
-            target=quote(target, safe=_URL_PUNCTUATION),
+            target=target,
             chat_id=new_id() if id is None else id,
             headers=headers or {},
-            body=body or {},
+            body=through_javascript(body or {}),
             tools=tools or {},
             auto_send=auto_send,
             max_requests=max_requests,
@@ -108,6 +106,7 @@ class ChatClient:
         if not isinstance(text, str | None):
             raise TypeError(f"text must be a string, not a {type(text).__name__}")
         parts = [{"type": "file", **file} for file in files]
+        body = through_javascript(body)
         parts += [] if text is None else [{"type": "text", "text": text}]
 
         def submit() -> Submission:
@@ -155,6 +154,7 @@ class ChatClient:
         body: Mapping[str, Any] | None = None,
     ) -> Action:
         """Drop a reply (by default the last) and all that follows it, and ask again."""
+        body = through_javascript(body)
 
         def submit() -> Submission:
             self._require_idle()
@@ -236,17 +236,3 @@ class ChatClient:
         raise AssertionError(
             f"Expected one call{named} to wait for {what}. Waiting: {waiting or 'none'}"
         )
-
-
-def _locate(
-    backend: ASGIApp | str, path: str | None, timeout: float | None
-) -> tuple[Transport, str]:
-    if path is not None and not path.startswith("/"):
-        raise ValueError(f"path must start with a slash, unlike {path!r}")
-    if callable(backend):
-        return AppTransport(backend, timeout), path or _DEFAULT_PATH
-    if not isinstance(backend, str):
-        raise TypeError(f"backend must be an ASGI app or a URL, not a {type(backend).__name__}")
-    url = urlsplit(backend)
-    path = url.path.rstrip("/") + path if path else url.path or _DEFAULT_PATH
-    return NetworkTransport(url), f"{path}?{url.query}" if url.query else path

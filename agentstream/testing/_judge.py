@@ -37,8 +37,8 @@ def find_violations(exchange: Exchange, draft: Draft, sdk_version: int) -> list[
 
 def require_sound(exchange: Exchange, found: list[Violation], sdk_version: int) -> None:
     __tracebackhide__ = True
-    if any(violation.severity == "error" for violation in found):
-        raise AssertionError(
-            f"The response to {exchange.request} is not sound for AI SDK {sdk_version}: "
-            f"{tally(found)}.\n\n{describe(found)}"
-        )
+    if errors := [violation for violation in found if violation.severity == "error"]:
+        heading = f"The response to {exchange.request} is not sound for AI SDK {sdk_version}"
+        warnings = "\n".join(str(other) for other in found if other.severity != "error")
+        report = f"{heading}: {tally(found)}.\n\n{describe(errors)}\n\n{warnings}"
+        raise AssertionError(report.rstrip())

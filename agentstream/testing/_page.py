@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from .._messages import MessagePart, is_tool
+from .._checker.releases import RELEASES
+from .._messages import MessagePart
 from ._transcript import Transcript
 
 
@@ -52,29 +53,9 @@ def id_to_submit(transcript: Transcript) -> str | None:
 
 def sends_automatically(transcript: Transcript) -> bool:
     """Whether a `lastAssistantMessageIsCompleteWith…` helper of the last release says yes."""
-    message, sdk_version = transcript.last_reply, transcript.sdk_version
-    if message is None:
-        return False
-    step: list[MessagePart] = []
-    for part in message["parts"]:
-        step = [] if part["type"] == "step-start" else step
-        step.append(part)
-    return _has_all_outputs(step, sdk_version) or _has_all_approvals(step, sdk_version)
-
-
-def _has_all_outputs(step: list[MessagePart], sdk_version: int) -> bool:
-    calls = [i for i, part in enumerate(step) if is_tool(part) and not part.get("providerExecuted")]
-    if not calls or not all(_has_output(step[i], sdk_version) for i in calls):
-        return False
-    return all(part.get("state") == "done" for part in step[calls[-1] :] if part["type"] == "text")
-
-
-def _has_all_approvals(step: list[MessagePart], sdk_version: int) -> bool:
-    states = {p["state"] for p in step if is_tool(p) and not _has_output(p, sdk_version)}
-    return states - {"output-denied"} == {"approval-responded"}
-
-
-def _has_output(call: MessagePart, sdk_version: int) -> bool:
-    if call["state"] == "output-available":
-        return sdk_version == 5 or not call.get("preliminary")
-    return bool(call["state"] == "output-error")
+    parts = message["parts"] if (message := transcript.last_reply) else []
+    starts = (index for index, part in enumerate(parts) if part["type"] == "step-start")
+    step = parts[max(starts, default=0) :]
+    release = next(r for r in RELEASES if r.major == transcript.sdk_version and not r.first)
+    helpers = release.on_results, release.on_approvals
+    return any(helper and helper.sends(step) for helper in helpers)

@@ -71,14 +71,16 @@ class Run:
     @asynccontextmanager
     async def started(self, submission: Submission | None) -> AsyncIterator[Reply]:
         __tracebackhide__ = True
+        carries_decision = submission and submission.carries_decision
+        index = self._transcript.index(self._transcript.undelivered)
         async with task_group() as self._tasks:
             try:
                 if submission:
                     await self._open(submission)
                 yield self.reply
                 await self.stop()
-                if submission and submission.carries_decision and self.reply.error is None:
-                    self._transcript.undelivered = None
+                if carries_decision:
+                    self._transcript.note_delivery(index, failed=self.reply.error is not None)
             finally:
                 await self._abandon()
 

@@ -48,6 +48,13 @@ class Transcript:
             self.draft.detach()
         self.draft = None
 
+    def note_delivery(self, index: int | None, *, failed: bool) -> None:
+        """`index` is where the undelivered message was: the response may have renamed it."""
+        if not failed:
+            self.undelivered = None
+        elif index is not None:
+            self.undelivered = self.messages[index]["id"]
+
     def change_calls(
         self, matches: Callable[[MessagePart], bool], change: Callable[[MessagePart], None]
     ) -> str:
