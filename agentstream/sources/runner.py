@@ -5,7 +5,6 @@ from collections.abc import AsyncGenerator, AsyncIterable, Mapping
 from contextlib import aclosing
 from typing import TYPE_CHECKING, Any
 
-from .. import events
 from .._errors import AgentError
 from .._iterate import AnyIterable, Closing, Source
 from .._json import dumps
@@ -13,8 +12,10 @@ from .._limits import DEFAULT_LIMITS, Limits
 from .._ndjson import DocumentReader
 from .._request import ChatRequest, Decision
 from .._text import InputError
+from ..events import Event
 from ._conversation import History
-from ._process import Command, Path, Process, check_command, unavailable
+from ._process import Command, Path, Process, check_command, unavailable, unreadable
+from ._provider import failed
 from ._transcript import plain_messages
 
 if TYPE_CHECKING:
@@ -112,8 +113,7 @@ class _Output:
                     if self.has_result:
                         return
         except InputError as error:
-            line = f"The agent's output cannot be read at {error}."
-            raise AgentError(line, code="runner_output_invalid") from None
+            raise unreadable(error) from None
         try:
             for _, item in self._reader.close():
                 yield self._note(item)
@@ -135,9 +135,8 @@ class _Output:
                 self.has_result = "ok" in item and "kind" not in item
         return item
 
-    def cut_off(self) -> events.Error:
-        # With no text of its own, the error gets the line that the policy has for its code.
-        return events.error("", code="stream_truncated" if self.began else "no_output")
+    def cut_off(self) -> Event:
+        return failed("stream_truncated" if self.began else "no_output")
 
 
 async def _read_and_close(chunks: Source[bytes], limits: Limits) -> AsyncGenerator[Any, None]:
@@ -152,7 +151,7 @@ async def _read_and_close(chunks: Source[bytes], limits: Limits) -> AsyncGenerat
 async def _run(
     command: Command, body: bytes, cwd: Path | None, env: Mapping[str, str], limits: Limits
 ) -> AsyncGenerator[Any, None]:
-    output, status, failed = _Output(limits), None, False
+    output, status, died = _Output(limits), None, False
     process = await Process.start(command, cwd=cwd, env=env, input=body)
     try:
         async with aclosing(_chunks(process)) as chunks, aclosing(output.read(chunks)) as items:
@@ -160,16 +159,16 @@ async def _run(
                 yield item
         if not output.has_result:
             status = await process.exit_status()
-            failed = bool(status) or not output.complete
+            died = bool(status) or not output.complete
     except AgentError:
-        failed = True
+        died = True
         raise
     finally:
         # After its result it may have state to save, though a failed result closes us at once.
-        await process.close(patient=output.has_result, failed=failed)
+        await process.close(patient=output.has_result, failed=died)
     if status and not output.began:
         raise unavailable(f"It exited with status {status}, and wrote nothing.")
-    if failed:
+    if died:
         yield output.cut_off()
 
 

@@ -2,11 +2,13 @@
 
 import asyncio
 import subprocess
+from contextlib import contextmanager
 
 from starlette.applications import Starlette
 from starlette.routing import Route
 
 from agentstream import UIMessageStreamResponse, parse_request
+from tests.servers import serve
 
 RATE_LIMIT = (
     '{"type":"error","error":{"type":"rate_limit_error",'
@@ -15,6 +17,7 @@ RATE_LIMIT = (
 PIXEL = {"mediaType": "image/png", "filename": "dot.png", "url": "data:image/png;base64,iVBORw=="}
 NOTES = {"mediaType": "text/plain", "filename": "notes.txt", "url": "data:text/plain,buy%20milk"}
 LINKED = {"mediaType": "image/png", "filename": "far.png", "url": "https://files.invalid/far.png"}
+LEFT_OUT = "[File: {} (image/png). Its content could not be included.]"
 
 
 def mount(stream, *, secret=None, **options):
@@ -23,6 +26,18 @@ def mount(stream, *, secret=None, **options):
         return UIMessageStreamResponse(stream(turn), request=turn, **options)
 
     return Starlette(routes=[Route("/api/chat", chat, methods=["POST"])])
+
+
+@contextmanager
+def hosting():
+    """One server for many tests. Gives a function from an app to its chat URL."""
+    apps = []
+
+    async def latest(scope, receive, send):
+        await apps[-1](scope, receive, send)
+
+    with serve(latest, lifespan="off") as url:
+        yield lambda app: apps.append(app) or f"{url}/api/chat"
 
 
 def code(reply):

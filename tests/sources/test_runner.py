@@ -18,6 +18,7 @@ from agentstream.sources import _process, runner
 from agentstream.testing import ChatClient
 from tests.servers import serve
 from tests.sources.harnesses import (
+    LEFT_OUT,
     LINKED,
     PIXEL,
     RATE_LIMIT,
@@ -236,7 +237,7 @@ def test_a_round_trip_on_the_real_client(client):
 
 def test_history_holds_files_and_results_but_no_links_cards_or_system_messages():
     files = [
-        {"type": "file", **file} for file in (PIXEL, LINKED, PIXEL | {"url": "data:;base64,é"})
+        {"type": "file", **file} for file in (PIXEL, LINKED, PIXEL | {"url": "data:;base64,A"})
     ]
     call = {"type": "tool-rm", "input": {"path": "a"}}
     parts = [
@@ -249,8 +250,8 @@ def test_history_holds_files_and_results_but_no_links_cards_or_system_messages()
     assert [message["content"] for message in runner.to_messages(request)[1:]] == [
         [
             {"type": "file", "filename": "dot.png", "mediaType": "image/png", "data": "iVBORw=="},
-            {"type": "text", "text": "[The file far.png could not be passed on.]"},
-            {"type": "text", "text": "[The file dot.png could not be passed on.]"},
+            {"type": "text", "text": LEFT_OUT.format("far.png")},
+            {"type": "text", "text": LEFT_OUT.format("dot.png")},
         ],
         [
             {"type": "tool_call", "id": "a", "name": "rm", "input": {"path": "a"}},
