@@ -9,6 +9,7 @@ from ..events import Event
 from ._provider import (
     Citations,
     Json,
+    cut_off,
     failed,
     integer,
     mapping,
@@ -176,11 +177,13 @@ class _Message:
             signature = "" if incomplete else string(block.fields.get("signature"))
             metadata = {"anthropic": {"signature": signature}} if signature else None
             yield events.thought_end(provider_metadata=metadata)
-        elif incomplete:
-            return
         elif block.type in _CALLS:
-            yield _call(block)
-        elif unseen := _for_the_model(block):
+            yield (
+                cut_off(_id(block), string(block.fields.get("name")))
+                if incomplete
+                else _call(block)
+            )
+        elif not incomplete and (unseen := _for_the_model(block)):
             yield events.thought("", provider_metadata={"anthropic": unseen})
 
     def end(self) -> Iterator[Event]:

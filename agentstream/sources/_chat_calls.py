@@ -12,7 +12,7 @@ from typing import Any
 from .. import events
 from .._json import dumps
 from ..events import Event
-from ._provider import Json, integer, mapping, parse_arguments, string
+from ._provider import Json, cut_off, integer, mapping, parse_arguments, string
 
 PROVIDER = "openaiChat"
 
@@ -77,7 +77,8 @@ class ChatCalls:
     def end(self, *, cut_short: bool) -> Iterator[Event]:
         for call in self._calls:
             if cut_short and call is self._calls[-1] and not call.is_whole:
-                return  # It must not be run.
+                yield cut_off(call.id or self._unique_id(call), call.name)
+                return
             metadata: dict[str, Any] = {"type": "custom"} if call.custom else {}
             if call.signatures:
                 metadata["extraContent"] = call.signatures

@@ -16,6 +16,7 @@ DONE = object()
 """Stands for a recording's `data: [DONE]`, which the SDKs keep to themselves."""
 
 _FILTERED = ("refusal", "content_filter")
+_CUT_OFF = "The call was cut off before it was complete, and did not run."
 
 
 class Mapper(Protocol):
@@ -151,6 +152,11 @@ def stopped(reason: str, *, answered: bool) -> Event:
     if reason in _FILTERED and not answered:
         return failed("content_filtered")
     return events.done(reason or None)
+
+
+def cut_off(call_id: str, name: str) -> Event:
+    """Settles a call that the model did not finish, so that no tool loop runs it."""
+    return {**events.tool_result(call_id, _CUT_OFF, is_error=True), "name": name}
 
 
 def failed(code: str) -> Event:

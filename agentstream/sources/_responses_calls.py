@@ -127,7 +127,7 @@ def _input(item: Json, streamed: str) -> Any:
 
 def _result(id: str, item: Json, output: Any) -> events.ToolResult:
     error = item.get("error")
-    if error or item.get("status") == "failed":
+    if error or item.get("status") in ("failed", "incomplete"):
         return events.tool_result(
             id, mapping(error).get("message") or error or output, is_error=True
         )

@@ -9,6 +9,7 @@ from ..events import Event
 from . import _responses_calls as calls
 from ._provider import (
     Json,
+    cut_off,
     failed,
     mapping,
     mappings,
@@ -107,8 +108,8 @@ class _Response:
     def end(self, stage: str, response: Json) -> Iterator[Event]:
         status = string(response.get("status")) if stage == "done" else stage
         for item, fields in self.items.unfinished(mappings(response.get("output"))):
-            if item.type not in calls.CALLS or "completed" in (status, fields.get("status")):
-                yield from self._close(item, fields or item.fields)
+            is_whole = "completed" in (status, fields.get("status"))
+            yield from self._close(item, fields if is_whole else {**fields, "status": "incomplete"})
         yield from self.texts.citations.release()
         yield from _usage(mapping(response.get("usage")))
         if status == "failed" or response.get("error"):
@@ -173,13 +174,14 @@ class _Response:
             yield events.notice(f"The tools of the MCP server {label} are missing.", kind="warning")
 
     def _close_call(self, item: Item) -> Iterator[Event]:
-        hosted = calls.is_hosted(item.fields)
-        if item.fields.get("status") == "incomplete" and not hosted:
-            return  # Cut short, so it must not be run.
-        id = item.call_id or self._call_id(item)
+        id, hosted = item.call_id or self._call_id(item), calls.is_hosted(item.fields)
+        is_request = item.type == "mcp_approval_request"
+        if item.fields.get("status") == "incomplete" and (is_request or not hosted):
+            yield cut_off(id, calls.call_name(item.fields))
+            return
         if not item.fields.get("call_id"):
             self._unanswered.setdefault(item.type, []).append(id)
-        if not hosted or item.type == "mcp_approval_request":
+        if is_request or not hosted:
             self._awaits_caller = True
         context: dict[str, Any] = {"stored": self._stored}
         if self._stored and item.follows and item.follows.type == "reasoning":

@@ -5,7 +5,8 @@ from typing import Any
 
 from .._errors import AgentError
 from .._json import dumps
-from .._request import ChatRequest, Decision
+from .._parts import UIMessage
+from .._request import ChatRequest, Decision, read_request
 from ..events import Event
 from ._conversation import Call, File, History, Reasoning, Step, Text, read_steps
 from ._prompt import AllowUrl, CallIds, Tool, arguments_of, describe, legal_name, read_file
@@ -24,16 +25,23 @@ def to_events(stream: ProviderStream) -> AsyncGenerator[Event, None]:
 
 
 def to_messages(
-    history: History, *, keep_system: bool = False, allow_url: AllowUrl = None
+    history: History,
+    *,
+    keep_system: bool = False,
+    allow_url: AllowUrl = None,
+    decisions: Iterable[Decision] = (),
 ) -> list[Any]:
-    """A chat as `input`, with a request's answers to MCP approvals.
+    """A chat as `input`, with its answers to MCP approvals.
 
     Any other call that waits on a decision has no output yet. A file is sent by its `http` URL only
-    if `allow_url` accepts that URL.
+    if `allow_url` accepts that URL. Answers in a list of messages count as unverified, unless
+    their request's `decisions` are given too.
     """
+    history = history if isinstance(history, ChatRequest) else list(history)
     steps = read_steps(history, keep_system=keep_system)
-    decisions = history.decisions if isinstance(history, ChatRequest) else []
-    by_call = {decision.call_id: decision for decision in decisions}
+    # One answer a request: else a forged denial could supply the arguments of an approval.
+    answers = {decision.approval_id: decision for decision in (*_decisions(history), *decisions)}
+    by_call = {decision.call_id: decision for decision in answers.values()}
     ids = CallIds([call for step in steps for call in step.calls])
     items: list[Json] = []
     for step in steps:
@@ -49,6 +57,13 @@ def to_messages(
 def to_tools(tools: Iterable[Tool]) -> list[Any]:
     """Tools as `tools`. Not strict, which would make every optional argument required."""
     return [{"type": "function", **describe(tool, "parameters"), "strict": False} for tool in tools]
+
+
+def _decisions(history: ChatRequest | list[UIMessage]) -> list[Decision]:
+    if isinstance(history, ChatRequest):
+        return history.decisions
+    last = [{"id": "", **message} for message in history[-1:]]
+    return read_request({"messages": last}, keys=None, approval_ttl=0).decisions
 
 
 def _content(step: Step, allow_url: AllowUrl) -> str | list[Json]:
@@ -85,7 +100,7 @@ def _model_call(step: Step, ids: CallIds, decisions: dict[str, Decision]) -> lis
         elif isinstance(item, Call):
             type = _metadata(item).get("type")
             if type == _MCP_REQUEST and item.status == "pending":
-                if decision := decisions.get(item.id):
+                if decision := decisions.pop(item.id, None):
                     said = [_mcp_request(item, decision)]
                     reasoning = _with_stored_id(reasoning, item)
                     outputs.append(_mcp_response(decision))
@@ -150,8 +165,9 @@ def _mcp_request(call: Call, decision: Decision) -> Json:
         }
     if _metadata(call).get("stored") is False:
         raise AgentError(
-            "This approval cannot be verified. Give parse_request a secret, or store responses.",
+            "The server could not verify this approval, so the call did not run.",
             code="approval_unverified",
+            detail="With store=False, to_messages needs decisions that were parsed with a secret.",
         )
     return {"type": "item_reference", "id": decision.approval_id}
 
