@@ -3,7 +3,12 @@ import copy
 import json
 
 import pytest
-from claude_agent_sdk import ClaudeAgentOptions, ClaudeSDKClient, PermissionResultDeny
+from claude_agent_sdk import (
+    ClaudeAgentOptions,
+    ClaudeSDKClient,
+    CLINotFoundError,
+    PermissionResultDeny,
+)
 
 from agentstream import parse_request, ui_message_stream
 from agentstream.sources import _live_run, claude_agent
@@ -152,6 +157,16 @@ async def test_an_early_end_is_no_success(end, expected):
     reply = await Backend(script).chat.send("Hi")
     assert (code(reply), reply.text) == (expected, "So far")
     assert "hunter2" not in str(reply.frames)
+
+
+async def test_a_failure_to_start(monkeypatch, caplog):
+    async def connect(self):
+        raise CLINotFoundError(cli_path="/opt/absent")
+
+    monkeypatch.setattr(ClaudeCode, "connect", connect)
+    reply = await Backend(answers).chat.send("Hi")
+    assert code(reply) == "runner_unavailable"
+    assert "absent" in caplog.text and "absent" not in str(reply.frames)
 
 
 @pytest.mark.parametrize("secret", [None, SECRET])
