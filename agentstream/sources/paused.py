@@ -1,0 +1,38 @@
+"""Where a framework's run waits while a person decides."""
+
+from typing import Protocol
+
+from .._signing import DEFAULT_APPROVAL_TTL
+from ._expiring import MAX_BYTES, MAX_ENTRIES, Expiring
+
+__all__ = ["InMemory", "PausedRuns"]
+
+
+class PausedRuns(Protocol):
+    """Storage that only the server can read or write. It should let old entries expire."""
+
+    async def put(self, key: str, run: bytes, /) -> None: ...
+
+    async def take(self, key: str, /) -> bytes | None:
+        """Remove and return in one step, so that an answer posted twice resumes one run."""
+
+
+class InMemory:
+    """For one process. A run is kept `ttl` seconds, and past a limit the oldest is dropped."""
+
+    def __init__(
+        self,
+        *,
+        ttl: float = DEFAULT_APPROVAL_TTL,
+        max_runs: int = MAX_ENTRIES,
+        max_bytes: int = MAX_BYTES,
+    ) -> None:
+        if ttl < 0 or max_runs < 1 or max_bytes < 1:
+            raise ValueError("ttl must not be negative, and max_runs and max_bytes must be over 0")
+        self._runs = Expiring[bytes](ttl, max_runs, max_bytes)
+
+    async def put(self, key: str, run: bytes, /) -> None:
+        self._runs.put(key, run, len(run))
+
+    async def take(self, key: str, /) -> bytes | None:
+        return self._runs.take(key)

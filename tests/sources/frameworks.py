@@ -1,0 +1,72 @@
+"""What the tests of the frameworks share: a mount, a provider's 429, and shortcuts."""
+
+import httpx2
+import openai
+from starlette.applications import Starlette
+from starlette.routing import Route
+
+from agentstream import UIMessageStreamResponse, parse_request, sse_stream, ui_message_stream
+from agentstream.testing import ChatClient
+
+PNG = {"mediaType": "image/png", "url": "data:image/png;base64,aGk="}
+ELSEWHERE = {"mediaType": "image/png", "url": "https://files.example/a.png", "filename": "a.png"}
+
+
+def chat_with(stream, *, secret=None, **options):
+    """A chat with `stream(request)`, mounted as the docs show."""
+
+    async def route(request):
+        turn = parse_request(await request.body(), secret=secret)
+        return UIMessageStreamResponse(stream(turn), request=turn)
+
+    app = Starlette(routes=[Route("/api/chat", route, methods=["POST"])])
+    return ChatClient(app, **options)
+
+
+def real_chat(client, target, stream):
+    def server(body):
+        turn = parse_request(body, secret="secret")
+        return sse_stream(
+            ui_message_stream(stream(turn), request=turn, sdk_version=target.sdk_version)
+        )
+
+    return client.chat(target.release, server)
+
+
+def throttled_openai():
+    """The real SDK, whose every request is answered with a 429."""
+    error = {
+        "message": "Rate limit reached for gpt-test in organization org-7 on tokens per min.",
+        "type": "tokens",
+        "code": "rate_limit_exceeded",
+    }
+    transport = httpx2.MockTransport(lambda request: httpx2.Response(429, json={"error": error}))
+    return openai.AsyncOpenAI(
+        api_key="test",
+        base_url="http://127.0.0.1/v1",
+        max_retries=0,
+        http_client=httpx2.AsyncClient(transport=transport),
+    )
+
+
+def calls(reply):
+    """Each tool part as its id, its state, and its output or error."""
+    return [
+        (part["toolCallId"], part["state"], part.get("output", part.get("errorText")))
+        for part in reply.parts
+        if "toolCallId" in part
+    ]
+
+
+def part_of(chat, call_id):
+    return next(part for part in chat.messages[-1]["parts"] if part.get("toolCallId") == call_id)
+
+
+def code(reply):
+    return (reply.message["metadata"].get("error") or {}).get("code")
+
+
+async def post_again(chat, reply):
+    """Send the last request of a reply once more."""
+    chat.messages = reply.requests[-1]["messages"]
+    return await chat.send()
