@@ -6,9 +6,9 @@ CORE := .venv/.core-installed
 DEV := .venv/.dev-installed
 CLIENTS := tests/client/node_modules/.installed
 
-.PHONY: test lint demo golden schemas setup
+.PHONY: test lint demo golden schemas setup programs
 
-test: lint $(CLIENTS)
+test: lint setup
 	$(BIN)/pytest -n 2
 
 lint: $(DEV)
@@ -25,7 +25,10 @@ golden: setup
 schemas: $(CORE)
 	$(BIN)/python schemas/generate.py
 
-setup: $(DEV) $(CLIENTS)
+setup: $(DEV) $(CLIENTS) programs
+
+programs:
+	@.ci/install-programs
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -15,6 +15,7 @@ from ._agent import (
     run_agent,
     tool,
 )
+from ._chat import ChatApp, allow_all
 from ._classifier import ErrorPolicy, ErrorRule, classify_error
 from ._errors import Abort, AgentError, EventError, Failure, RequestError, ToolError
 from ._history import reduce_events, repair_history
@@ -32,6 +33,7 @@ __all__ = [
     "Abort",
     "AgentError",
     "Answer",
+    "ChatApp",
     "ChatRequest",
     "Decision",
     "ErrorPolicy",
@@ -56,6 +58,7 @@ __all__ = [
     "UIMessage",
     "UIMessageStreamResponse",
     "agent_events",
+    "allow_all",
     "classify_error",
     "events",
     "parse_request",

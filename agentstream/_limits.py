@@ -13,6 +13,8 @@ class Limits:
     json_depth: int = 128
     event_bytes: int = 16 * MIB
     """One event, or one line of input."""
+    stream_bytes: int = 64 * MIB
+    """One answer that `ChatApp` stores."""
 
     def __post_init__(self) -> None:
         for limit in fields(self):

@@ -14,6 +14,11 @@ UIMessage = dict[str, Any]
 """A message as `useChat` holds it: `id`, `role`, `parts` and perhaps `metadata`."""
 
 
+def check_version(sdk_version: object) -> None:
+    if sdk_version not in (5, 6, 7):
+        raise ValueError(f"sdk_version must be 5, 6 or 7, not {sdk_version!r}")
+
+
 @dataclass(frozen=True)
 class Since:
     major: int

@@ -6,7 +6,7 @@ from typing import Any
 
 from orjson import dumps
 
-from ._errors import EventError
+from ._errors import EventError, Failure
 from ._iterate import AnyIterable, Source
 from ._parts import Part, UIMessage
 from ._recorder import Recorder
@@ -32,12 +32,12 @@ class Turn:
         self._recorder = None
         if on_finish is not None:
             self._recorder = Recorder(translator.continued, translator.sdk_version)
-        self._opening = self._record(translator.start())
+        self.opening = self._record(translator.start())
 
     async def parts(self) -> AsyncGenerator[Part, None]:
         translator = self.translator
         try:
-            for part in self._opening:
+            for part in self.opening:
                 yield part
             items = None
             while not translator.ended:
@@ -59,7 +59,7 @@ class Turn:
         # The short cut builds no part, so there would be nothing to record.
         extension = translator.extension if self._recorder is None else lambda item: None
         template = b""
-        yield encode_frames(self._opening)
+        yield encode_frames(self.opening)
         try:
             async for item in self._source:
                 if delta := extension(item):
@@ -75,13 +75,13 @@ class Turn:
             parts = self._fail(error)
         yield encode_frames(self._record(parts)) + DONE
 
-    def cancel(self) -> list[Part]:
+    def interrupt(self, failure: Failure | None = None) -> list[Part]:
         """End the turn where it stands, if it has not ended."""
-        return self._record(self.translator.cancel())
+        return self._record(self.translator.interrupt(failure))
 
     async def close(self) -> None:
         """With `strict`, this raises the malformed event's error, now that the stream is whole."""
-        self.cancel()
+        self.interrupt()
         try:
             await self._source.aclose()
         finally:

@@ -6,7 +6,7 @@ from .interaction import Answer, Question
 from .open_calls import ToolCall
 from .result import RunResult, Snapshot
 from .run import Run
-from .runtime import agent_events, require_secret
+from .runtime import agent_events, run_events
 from .tools import Tool, tool
 
 __all__ = [
@@ -22,7 +22,7 @@ __all__ = [
     "ToolCall",
     "agent_events",
     "as_config",
-    "require_secret",
     "run_agent",
+    "run_events",
     "tool",
 ]

@@ -16,6 +16,7 @@ from .._turn import Turn
 from .._values import plain
 from .config import Agent, RunConfig, RunInput, as_config
 from .result import RunResult, Snapshot
+from .run import Run
 from .runtime import run_events
 from .transcript import FULLEST_VERSION, with_answer
 
@@ -47,7 +48,7 @@ async def run_agent(
     translator = Translator(
         request=request, sdk_version=FULLEST_VERSION, errors=config.errors, limits=config.limits
     )
-    events = run_events(config, request, input.context, interaction)
+    events = run_events(config, Run(config, request, input.context, interaction))
     if on_progress is not None:
         events = _observed(events, on_progress, config.limits)
     endings: list[tuple[UIMessage, Outcome]] = []

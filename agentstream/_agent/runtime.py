@@ -24,22 +24,16 @@ def agent_events(
     Raises `ValueError` if a tool needs approval and `request` was parsed without a secret.
     """
     config = as_config(agent)
-    if request._signer is None:
-        require_secret(config, "parse_request")
-    return run_events(config, request, context, interaction)
-
-
-def require_secret(config: RunConfig, taker: str) -> None:
-    if gated := [tool.name for tool in config.tools if tool._needs_approval]:
+    gated = [tool.name for tool in config.tools if tool._needs_approval]
+    if gated and request._signer is None:
         raise ValueError(
-            f"{', '.join(gated)} needs approval, which a browser could forge: give {taker} a secret"
+            f"{gated[0]} needs approval, which a browser could forge: give parse_request a secret"
         )
+    return run_events(config, Run(config, request, context, interaction))
 
 
-async def run_events(
-    config: RunConfig, request: ChatRequest, context: Any, interaction: object
-) -> AsyncGenerator[Any, None]:
-    run = Run(config, request, context, interaction)
+async def run_events(config: RunConfig, run: Run) -> AsyncGenerator[Any, None]:
+    request = run.request
     for decision in request.decisions:
         async for result in run._caller.resume(decision):
             yield run._see(result)

@@ -8,7 +8,7 @@ from .._classifier import DEFAULT_POLICY, ErrorPolicy, classify_error, classify_
 from .._errors import Abort, AgentError, EventError, Failure
 from .._limits import DEFAULT_LIMITS, Limits
 from .._log import log
-from .._parts import Part, SdkVersion
+from .._parts import Part, SdkVersion, check_version
 from .._request import ChatRequest
 from .._values import TooLarge, mend
 from .blocks import Blocks
@@ -24,7 +24,7 @@ from .steps import Steps
 
 
 class Translator:
-    """One turn. Call `start`, then `feed` until `ended`, or else `finish`, `fail` or `cancel`.
+    """One turn. Call `start`, then `feed` until `ended`, or else `finish`, `fail` or `interrupt`.
 
     Each returns the parts to send. Once the turn has ended, they return none. A `silent` one logs
     nothing, since it follows a turn that another translator reports on.
@@ -43,8 +43,7 @@ class Translator:
         strict: bool = False,
         silent: bool = False,
     ) -> None:
-        if sdk_version not in (5, 6, 7):
-            raise ValueError(f"sdk_version must be 5, 6 or 7, not {sdk_version!r}")
+        check_version(sdk_version)
         if not isinstance(request, ChatRequest | None):
             raise TypeError("request must be the ChatRequest that parse_request returns")
         continued = request.continued if request else None
@@ -124,9 +123,11 @@ class Translator:
             self._end_in_failure(failure, outcome)
         return self._flush()
 
-    def cancel(self) -> list[Part]:
-        """The source is being stopped from outside."""
-        if self.outcome is None:
+    def interrupt(self, failure: Failure | None = None) -> list[Part]:
+        """The source is being stopped from outside. Without a failure, the turn is cancelled."""
+        if self.outcome is None and failure is not None:
+            self._end_in_failure(failure)
+        elif self.outcome is None:
             self._end(completed=False)
         return self._flush()
 

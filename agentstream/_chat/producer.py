@@ -1,0 +1,103 @@
+"""One run, inside the ASGI call that asked for it, beside its reader and its mirror."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+import anyio
+import anyio.lowlevel
+
+from .._agent import RunConfig
+from .._classifier import failure_for
+from .._sse import DONE, encode_frames
+from .._tasks import Job, logged
+from .._turn import Turn
+from ..stores import StoreError
+from .approvals import Approvals
+from .log import Log
+from .mirror import Mirror
+from .restate import restated
+
+_SECONDS_FOR_STORE = 2.0
+"""How long the reader's last bytes wait for a store that does not answer."""
+
+
+class Producer:
+    def __init__(self, turn: Turn, mirror: Mirror, approvals: Approvals, config: RunConfig) -> None:
+        self.log = Log()
+        self._turn = turn
+        self._mirror = mirror
+        self._approvals = approvals
+        self._config = config
+        self._job = Job()
+        self._stopped = False
+        self._ending = b""
+
+        start, *rest = turn.opening
+        translator = turn.translator
+        earlier = restated(translator.continued, translator.sdk_version, config.limits)
+        self._replay_opening = encode_frames([start, *earlier, *rest])
+        self._room = config.limits.stream_bytes - len(self._replay_opening)
+        self.log.append(encode_frames(turn.opening))
+
+    def stop(self) -> None:
+        self._stopped = True
+        self._job.cancel()
+
+    async def run(
+        self, reader: Callable[[], Awaitable[None]], on_end: Callable[[], object]
+    ) -> None:
+        """If the server cancels this, the log has no ending, and readers get `producer_lost`."""
+        async with anyio.create_task_group() as group:
+            group.start_soon(_harmlessly, reader)
+            group.start_soon(self._mirror.copy, self.log, self._replay_opening, self.stop)
+            try:
+                await self._job.run(self._produce)
+                await self._hand_over()
+            except BaseException:
+                await self._mirror.give_up()
+                raise
+            finally:
+                on_end()
+                self.log.close()
+
+    async def _produce(self) -> None:
+        turn, frames = self._turn, self._turn.frames()
+        try:
+            await anext(frames)  # The opening, which the log has.
+            async for chunk in frames:
+                self._write(chunk)
+                if turn.translator.ended:
+                    break
+                if self.log.size > self._room:
+                    too_large = failure_for("stream_too_large", self._config.errors)
+                    self._write(encode_frames(turn.interrupt(too_large)))
+                    break
+                if self._job.cancelled:
+                    break
+                await anyio.lowlevel.checkpoint()
+        finally:
+            self._job.protect()
+            await frames.aclose()
+            if self._stopped:
+                self._write(encode_frames(turn.interrupt()))
+            await turn.close()
+
+    def _write(self, chunk: bytes) -> None:
+        # The client stops reading at `error`, and may retry at once: the chat must be free by then.
+        if self._turn.translator.failure is None:
+            self.log.append(chunk.removesuffix(DONE))
+        else:
+            self._ending += chunk.removesuffix(DONE)
+
+    async def _hand_over(self) -> None:
+        with anyio.move_on_after(_SECONDS_FOR_STORE), suppress(StoreError):
+            if self._turn.translator.outcome in ("success", "paused"):
+                await self._approvals.complete()
+        self.log.end_with(self._ending + DONE)
+        with anyio.move_on_after(_SECONDS_FOR_STORE):
+            await self._mirror.released.wait()
+
+
+async def _harmlessly(reader: Callable[[], Awaitable[None]]) -> None:
+    with logged("Sending to a reader"):
+        await reader()

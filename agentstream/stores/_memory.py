@@ -1,0 +1,130 @@
+"""A store for one process."""
+
+from collections import OrderedDict
+from dataclasses import dataclass, field
+from time import monotonic
+
+from .._limits import MIB
+from ._store import Lease, Page, StoreError, check_positive
+
+_CHUNKS_PER_PAGE = 256
+_BYTES_PER_LOG = 1024
+"""What even an empty log counts for."""
+
+
+@dataclass(slots=True)
+class _Log:
+    lease_end: float
+    chunks: list[bytes] = field(default_factory=list)
+    size: int = _BYTES_PER_LOG
+    stopping: bool = False
+
+
+class MemoryStore:
+    """Keeps a log for `retention` seconds after its run, or until `max_bytes` are needed.
+
+    When running logs fill `max_bytes`, or unexpired approvals number `max_approvals`, new ones are
+    refused: forgetting either would be worse.
+    """
+
+    shared = False
+
+    def __init__(
+        self,
+        *,
+        lease: float = 60.0,
+        retention: float = 300.0,
+        max_bytes: int = 256 * MIB,
+        max_approvals: int = 100_000,
+    ) -> None:
+        check_positive(
+            lease=lease, retention=retention, max_bytes=max_bytes, max_approvals=max_approvals
+        )
+        self.lease = lease
+        self._retention = retention
+        self._max_bytes = max_bytes
+        self._max_marks = max_approvals
+        self._size = 0
+        self._holders: dict[str, str] = {}
+        # Each in the order in which its entries expire.
+        self._live: OrderedDict[tuple[str, str], _Log] = OrderedDict()
+        self._ended: OrderedDict[tuple[str, str], _Log] = OrderedDict()
+        self._marks: OrderedDict[tuple[str, str], tuple[int, float]] = OrderedDict()
+
+    async def begin(self, chat_id: str, run_id: str) -> bool:
+        if (holder := await self.running(chat_id)) is not None:
+            return holder == run_id
+        self._make_room(_BYTES_PER_LOG)
+        self._live[chat_id, run_id] = _Log(monotonic() + self.lease)
+        self._holders[chat_id] = run_id
+        return True
+
+    async def append(
+        self, chat_id: str, run_id: str, index: int, chunk: bytes, *, last: bool = False
+    ) -> Lease:
+        self._expire()
+        log = self._live.get(key := (chat_id, run_id))
+        if log is None or index > len(log.chunks):
+            return "lost"
+        log.lease_end = monotonic() + self.lease
+        self._live.move_to_end(key)
+        try:
+            if chunk and index == len(log.chunks):
+                self._make_room(len(chunk))
+                log.chunks.append(chunk)
+                log.size += len(chunk)
+        finally:
+            if last:
+                log.lease_end = monotonic()
+                self._end(key)
+        return "stopping" if log.stopping else "held"
+
+    async def running(self, chat_id: str) -> str | None:
+        self._expire()
+        return self._holders.get(chat_id)
+
+    async def read(self, chat_id: str, run_id: str, index: int) -> Page:
+        self._expire()
+        key, end = (chat_id, run_id), index + _CHUNKS_PER_PAGE
+        log = self._live.get(key) or self._ended.get(key)
+        chunks = log.chunks if log else []
+        return Page(chunks[index:end], more=key in self._live or end < len(chunks))
+
+    async def stop(self, chat_id: str) -> str | None:
+        if (run_id := await self.running(chat_id)) is not None:
+            self._live[chat_id, run_id].stopping = True
+        return run_id
+
+    async def mark(self, chat_id: str, name: str, level: int, ttl: float) -> int:
+        marks, now = self._marks, monotonic()
+        while marks and next(iter(marks.values()))[1] <= now:
+            marks.popitem(last=False)
+        before, end = marks.get(key := (chat_id, name), (0, 0.0))
+        before *= end > now
+        if level > before:
+            if key not in marks and len(marks) >= self._max_marks:
+                raise StoreError("MemoryStore is full (max_approvals)")
+            marks[key] = level, now + ttl
+            marks.move_to_end(key)
+        return before
+
+    def _expire(self) -> None:
+        now = monotonic()
+        while self._live and next(iter(self._live.values())).lease_end <= now:
+            self._end(next(iter(self._live)))
+        while self._ended and next(iter(self._ended.values())).lease_end + self._retention <= now:
+            self._drop_oldest()
+
+    def _end(self, key: tuple[str, str]) -> None:
+        self._ended[key] = self._live.pop(key)
+        del self._holders[key[0]]
+
+    def _make_room(self, size: int) -> None:
+        while self._size + size > self._max_bytes:
+            if not self._ended:
+                raise StoreError("MemoryStore is full (max_bytes)")
+            self._drop_oldest()
+        self._size += size
+
+    def _drop_oldest(self) -> None:
+        self._size -= self._ended.popitem(last=False)[1].size
