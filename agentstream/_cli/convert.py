@@ -60,7 +60,7 @@ def run(arguments: argparse.Namespace) -> Exit:
             _close(translator.fail(_invalid_input("The input could not be read.")))
             raise
         except KeyboardInterrupt:
-            _close(translator.cancel())
+            _close(translator.interrupt())
             raise
     _close(translator.finish())
     return Exit.OK

@@ -106,7 +106,7 @@ class ChatCalls:
             is_midway = name == call.name and text and call.pieces and not call.is_whole
             return call if is_midway else None
         is_resent = id and name == call.name and text == call.text
-        opens = name != call.name or text.lstrip().startswith("{")
+        opens = call.name not in ("", name) or text.lstrip().startswith("{")
         return None if opens and not is_resent and call.is_whole else call
 
     def _show(self, call: _Call) -> Event:

@@ -40,7 +40,9 @@ def to_messages(
 
     for step in steps:
         if step.role == "assistant":
-            blocks, results = _model_call(step, ids)
+            # A server tool's result begins a step, though the model's message goes on.
+            goes_on = messages and messages[-1]["role"] == "assistant"
+            blocks, results = _model_call(step, ids, messages.pop()["content"] if goes_on else [])
             add("assistant", blocks)
             add("user", results)
         else:
@@ -73,8 +75,8 @@ def _text(text: str) -> Json:
     return {"type": "text", "text": text} if text.strip() else {}
 
 
-def _model_call(step: Step, ids: CallIds) -> tuple[list[Json], list[Json]]:
-    blocks: list[Json] = []
+def _model_call(step: Step, ids: CallIds, blocks: list[Json]) -> tuple[list[Json], list[Json]]:
+    """The model's message, which `blocks` begins, and the results of its calls."""
     results: list[Json] = []
     for item in step.items:
         if isinstance(item, Text):

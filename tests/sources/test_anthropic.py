@@ -1,0 +1,141 @@
+import json
+
+import pytest
+
+from agentstream import parse_request
+from agentstream.sources.anthropic import to_messages
+from tests.sources.providers import (
+    ANTHROPIC,
+    block,
+    message,
+    play,
+    scripted,
+    show,
+    text_block,
+    thinking_block,
+    use_block,
+)
+from tests.support import USER, body
+
+SEARCH = {"type": "server_tool_use", "id": "s1", "name": "web_search", "input": {"query": "q"}}
+FOUND = [{"type": "web_search_result", "url": "https://a.example", "encrypted_content": "sealed"}]
+FAILED = {"type": "web_search_tool_result_error", "error_code": "max_uses_exceeded"}
+HELLO = {"type": "text", "text": "Hello"}
+
+
+def result(content, type="web_search_tool_result", id="s1", **fields):
+    return {"type": type, "tool_use_id": id, "content": content, **fields}
+
+
+CODE = {"type": "server_tool_use", "id": "s0", "name": "code_execution", "input": {"code": "x"}}
+BY_CODE = {"caller": {"type": "code_execution_20260120", "tool_id": "s0"}}
+CONTENTS = {
+    "search": [SEARCH, result(FOUND)],
+    "failed search": [SEARCH, result(FAILED)],
+    "tool search": [
+        {**SEARCH, "name": "tool_search_tool_regex"},
+        result({"tool_references": []}, "tool_search_tool_result"),
+    ],
+    "failed MCP call": [
+        {**SEARCH, "type": "mcp_tool_use", "server_name": "shop"},
+        result([HELLO], "mcp_tool_result", is_error=True),
+    ],
+    "search by code": [
+        CODE,
+        SEARCH | BY_CODE,
+        result(FOUND, **BY_CODE),
+        result({"stdout": ""}, "code_execution_tool_result", "s0"),
+    ],
+    "hidden thinking": [
+        {"type": "redacted_thinking", "data": "sealed"},
+        {"type": "thinking", "thinking": "", "signature": "one"},
+        {"type": "thinking", "thinking": "Hm", "signature": "two"},
+    ],
+    "compaction": [{"type": "compaction", "content": "So far", "encrypted_content": "sealed"}],
+}
+
+
+@pytest.mark.parametrize("content", CONTENTS.values(), ids=CONTENTS)
+async def test_blocks_go_back_as_they_came(content):
+    shown = await play(ANTHROPIC, message(*map(block, content), text_block("Hello")))
+    assert shown.history == [{"role": "assistant", "content": [*content, HELLO]}]
+    assert all(part["providerExecuted"] for part in shown.tools)
+
+
+async def test_a_server_tools_error_is_shown_as_one():
+    shown = await play(ANTHROPIC, message(use_block(**SEARCH), block(result(FAILED))))
+    assert shown.calls == [("web_search", {"query": "q"})]
+    assert json.loads(shown.tools[0]["errorText"]) == FAILED
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [[], [result({"content": {"source": {"type": "url", "url": "https://a.example"}}})]],
+    ids=["no result", "a result that names a URL"],
+)
+async def test_history_cannot_make_anthropic_run_or_fetch(rest):
+    shown = await show(ANTHROPIC, message(text_block("Hello"), *map(block, [SEARCH, *rest])))
+    assert shown.history == [{"role": "assistant", "content": [HELLO]}]
+
+
+async def test_citations_leave_the_text_whole():
+    page = {"type": "web_search_result_location", "url": "https://a.example", "title": "A"}
+    pdf = {"type": "page_location", "document_index": 1, "document_title": None}
+    blocks = text_block("- **Up "), text_block("by 3", page, pdf), text_block("%**", page)
+    text, link, document = (await play(ANTHROPIC, message(*blocks))).parts
+    assert (text["text"], link["url"]) == ("- **Up by 3%**", page["url"])
+    assert (document["title"], document["mediaType"]) == ("Document 2", "application/pdf")
+
+
+@pytest.mark.parametrize(
+    ("blocks", "stop", "error"),
+    [
+        ([], "refusal", "content_filtered"),
+        ([thinking_block("Hm")], "refusal", "content_filtered"),
+        ([text_block("Well")], "refusal", None),
+        ([text_block("Well")], "server_timeout", "stream_truncated"),
+        ([text_block("Well")], "schema_enforcement_failed", "invalid_output"),
+    ],
+)
+async def test_endings_keep_the_usage(blocks, stop, error):
+    shown = await play(ANTHROPIC, message(*blocks, stop=stop))
+    assert shown.error == error
+    assert shown.usage == {"input": 10, "output": 5, "total": 15, "cacheRead": 4}
+
+
+async def test_an_incomplete_call_is_not_run():
+    use = {"type": "tool_use", "id": "c", "name": "f", "input": {}}
+    cut = block(use, {"type": "input_json_delta", "partial_json": '{"n'}, incomplete=True)
+    shown = await show(ANTHROPIC, message(cut, stop="max_tokens"))
+    assert shown.calls == [("f", '{"n')]
+    assert "tool_call" not in [event["type"] for event in shown.events]
+
+
+async def test_thinking_from_before_a_fallback_is_not_sent_back():
+    content = [SEARCH, result(FOUND), {"type": "fallback"}, HELLO]
+    shown = await show(ANTHROPIC, message(thinking_block("Hm"), *map(block, content)))
+    assert shown.history[0]["content"] == [SEARCH, result(FOUND), HELLO]
+
+
+async def test_a_repeated_start_and_an_unknown_block():
+    start, *rest = message(block({"type": "hologram"}, {"type": "glow"}), text_block("Hello"))
+    shown = await show(ANTHROPIC, [start, start, *rest])
+    assert (shown.texts, shown.usage["input"], shown.error) == (["Hello"], 10, None)
+
+
+async def test_the_sdks_helper_and_a_reply_that_is_not_streamed():
+    whole = {"type": "message", "content": [HELLO], "stop_reason": "end_turn"}
+    with scripted(ANTHROPIC, message(text_block("Hello")), whole) as model:
+        async with model.endpoint().stream(**model.arguments()) as stream:
+            assert (await show(ANTHROPIC, stream)).texts == ["Hello"]
+        assert (await show(ANTHROPIC, model.call(stream=False))).texts == ["Hello"]
+
+
+def test_another_providers_history_is_made_acceptable():
+    call = {"type": "tool-a.b", "toolCallId": "fn:0", "state": "output-error", "input": '{"n'}
+    parts = [{"type": "reasoning", "text": "Unsigned"}, {"type": "text", "text": "\n"}, call]
+    said = {"id": "m", "role": "assistant", "parts": parts}
+    _, first, told, second, _ = to_messages(parse_request(body(said, USER, said)))
+    use = {"type": "tool_use", "id": "fn_0", "name": "a_b", "input": {"input": '{"n'}}
+    assert (first["content"], second["content"]) == ([use], [{**use, "id": "fn_0_1"}])
+    assert [block["type"] for block in told["content"]] == ["tool_result", "text"]
