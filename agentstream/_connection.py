@@ -17,14 +17,6 @@ _CHUNKS_PER_CHECKPOINT = 256
 _LOOKS_PER_PERIOD = 4
 
 
-def check_periods(**periods: float | None) -> None:
-    for name, seconds in periods.items():
-        if seconds is not None and not seconds > 0:
-            raise ValueError(
-                f"{name} must be a positive number of seconds or None, not {seconds!r}"
-            )
-
-
 class Connection:
     def __init__(
         self, receive: Receive, send: Send, keepalive: float | None, send_timeout: float | None

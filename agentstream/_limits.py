@@ -24,3 +24,11 @@ class Limits:
 
 
 DEFAULT_LIMITS = Limits()
+
+
+def check_periods(**periods: float | None) -> None:
+    for name, seconds in periods.items():
+        if seconds is not None and not seconds > 0:
+            raise ValueError(
+                f"{name} must be a positive number of seconds or None, not {seconds!r}"
+            )

@@ -8,9 +8,9 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from ._classifier import DEFAULT_POLICY, ErrorPolicy
-from ._connection import Connection, check_periods
+from ._connection import Connection
 from ._iterate import AnyIterable
-from ._limits import DEFAULT_LIMITS, Limits
+from ._limits import DEFAULT_LIMITS, Limits, check_periods
 from ._parts import SdkVersion
 from ._request import ChatRequest
 from ._sse import SSE_HEADERS

@@ -5,7 +5,8 @@ from typing import Any
 
 from ._classifier import DEFAULT_POLICY, ErrorPolicy
 from ._iterate import AnyIterable, Closing, Source
-from ._limits import DEFAULT_LIMITS, Limits
+from ._keepalive import with_keepalive
+from ._limits import DEFAULT_LIMITS, Limits, check_periods
 from ._parts import Part, SdkVersion
 from ._request import ChatRequest
 from ._sse import DONE, encode_frames
@@ -49,10 +50,17 @@ def ui_message_stream(
     return Closing(turn.parts(), turn.close)
 
 
-def sse_stream(parts: AnyIterable[Part]) -> AsyncGenerator[bytes, None]:
-    """Encode parts as server-sent events, ending in `data: [DONE]`. Send with `SSE_HEADERS`."""
+def sse_stream(
+    parts: AnyIterable[Part], *, keepalive: float | None = None
+) -> AsyncGenerator[bytes, None]:
+    """Encode parts as server-sent events, ending in `data: [DONE]`. Send with `SSE_HEADERS`.
+
+    With `keepalive`, on asyncio, a comment goes out after that many idle seconds.
+    """
+    check_periods(keepalive=keepalive)
     source = Source(parts)
-    return Closing(_frames(source), source.aclose)
+    frames = _frames(source)
+    return Closing(with_keepalive(frames, keepalive) if keepalive else frames, source.aclose)
 
 
 async def _frames(parts: Source[Part]) -> AsyncGenerator[bytes, None]:

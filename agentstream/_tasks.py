@@ -102,19 +102,19 @@ class Job:
                 self.cancel()
             await work()
 
-        await _outlast(asyncio.create_task(armed()), on_cancel=self.cancel)
+        await outlast(asyncio.create_task(armed()), on_cancel=self.cancel)
 
 
 async def run_shielded(work: Work) -> None:
     """Run work to its end, even in a task that is cancelled meanwhile."""
     if on_asyncio():
-        await _outlast(asyncio.create_task(work()), on_cancel=lambda: None)
+        await outlast(asyncio.create_task(work()))
     else:
         with anyio.CancelScope(shield=True):
             await work()
 
 
-async def _outlast(task: asyncio.Task[None], on_cancel: Callable[[], None]) -> None:
+async def outlast(task: asyncio.Task[None], on_cancel: Callable[[], None] = lambda: None) -> None:
     """Wait for a task. A cancellation of the waiter is passed on only once that task is done."""
     try:
         await asyncio.wait([task])

@@ -14,8 +14,8 @@ from starlette.routing import Route, Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from .._agent import Agent, Run, RunConfig, as_config, run_events
-from .._connection import check_periods
 from .._errors import RequestError
+from .._limits import check_periods
 from .._log import log
 from .._parts import SdkVersion, check_version
 from .._request import ChatRequest, decode_body, read_request

@@ -27,7 +27,7 @@ async def make(request, redis_server, cluster):
         client = redis.asyncio.from_url(redis_server.url, decode_responses=True)
     elif request.param == "redis-cluster":
         async with redis.asyncio.from_url(cluster.url) as node:
-            while "ok" not in str(await node.execute_command("CLUSTER", "INFO")):
+            while "fail" in (await node.execute_command("CLUSTER INFO"))["cluster_state"]:
                 await asyncio.sleep(0.05)
         client = redis.asyncio.RedisCluster.from_url(cluster.url)
     made = []

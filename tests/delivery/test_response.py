@@ -230,3 +230,19 @@ async def test_strict_raises_after_a_whole_stream():
 def test_a_wrong_argument_is_named_at_once(events, options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         UIMessageStreamResponse(events, **options)
+
+
+async def test_sse_stream_sends_keepalives_and_closes_its_source():
+    source, seen = Endless(), []
+    stream = sse_stream(ui_message_stream(source()), keepalive=0.01)
+    while seen.count(b": keepalive\n\n") < 2:
+        seen.append(await anext(stream))
+    await stream.aclose()
+    assert (b"first" in b"".join(seen), source.closed) == (True, True)
+
+
+async def test_sse_stream_with_keepalive_ends_as_its_source_does():
+    parts = ui_message_stream(["a", "b"])
+    assert [chunk async for chunk in sse_stream(parts, keepalive=9)][-1] == b"data: [DONE]\n\n"
+    with pytest.raises(EventError):
+        [chunk async for chunk in sse_stream(ui_message_stream([1], strict=True), keepalive=9)]
