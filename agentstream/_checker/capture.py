@@ -13,7 +13,7 @@ from .wire import LIMITS, OLD_PROTOCOL, runs_together
 _LINE_ENDING = re.compile(rb"\r\r?\n|\r")  # Windows doubles the CR of a CRLF saved as text.
 _HEAD = re.compile(rb"\s*+HTTP/[0-9.]++ (?P<status>[0-9]{3}).*+(?:\n[\w-]++:.*+)*+")
 _DATA_LINE = re.compile(rb"^data:", re.MULTILINE)
-_NOT_A_PART = re.compile(rb"^[ \t]*+(?:#|//|:|\[DONE\]).*", re.MULTILINE)
+_NOT_A_PART = re.compile(rb"^[ \t]*+(?:#|//|:|```|\[DONE\]).*", re.MULTILINE)
 _GZIP = b"\x1f\x8b"
 
 

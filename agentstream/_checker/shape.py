@@ -1,9 +1,9 @@
 """One frame on its own: its JSON, and the schema of its type."""
 
+import json
 import re
 from collections.abc import Iterator
 from functools import cache, lru_cache
-from json import JSONDecodeError
 from typing import Any
 
 from jsonschema import Draft202012Validator, ValidationError
@@ -26,7 +26,8 @@ def read_frame(data: str, frame: int, major: int) -> tuple[dict[str, Any] | None
     try:
         part = parse_json(data)
     except ValueError as error:
-        return None, [violation("not-json", frame, _why_not_json(data, error))]
+        fault = violation("not-json", frame, _why_not_json(data, error))
+        return _mend(_parse_with_nan(data), major), [fault]
 
     faults = list(_schema_faults(part, major))
     mended = _mend(part, major) if faults else part
@@ -36,8 +37,15 @@ def read_frame(data: str, frame: int, major: int) -> tuple[dict[str, Any] | None
     return mended, [violation(rule, frame, problem) for rule, problem in faults]
 
 
+def _parse_with_nan(data: str) -> Any:
+    try:
+        return json.loads(data)
+    except ValueError:
+        return None
+
+
 def _why_not_json(data: str, error: ValueError) -> str:
-    if not isinstance(error, JSONDecodeError):
+    if not isinstance(error, json.JSONDecodeError):
         return f"{error}."
     if runs_together(data):
         return "Several data lines have no blank line between them, so they are one frame."

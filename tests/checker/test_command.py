@@ -55,6 +55,7 @@ CAPTURES = {
     "trimmed": lambda parts: sse(parts).strip().encode(),
     "ndjson": lambda parts: ndjson(parts).encode(),
     "ndjson with more": lambda parts: f"{HEAD}# Monday\n{ndjson(parts)}\n[DONE]".encode("utf-16"),
+    "markdown": lambda parts: f"```json\n{ndjson(parts)}\n```\n".encode(),
     "array": lambda parts: json.dumps(parts, indent=2).encode(),
 }
 

@@ -69,7 +69,7 @@ BROKEN = [
     ("no-blank-line", 1, 6, turn(*TEXT).replace(b"\n\n", b"\n")),
     ("unended-frame", 3, 6, turn() + b'data: {"type":"te'),
     ("not-json", 1, 6, frames("{'type': 'start'}")),
-    ("not-json", 1, 6, frames('{"type":"data-x","data":NaN}')),
+    ("not-json", 3, 6, turn(SERVER_CALL, output()).replace(b'"ok"', b"NaN")),
     ("not-json", 1, 6, frames('{"type":"start"}\ndata: {"type":"start-step"}')),
     ("forbidden-key", 2, 7, turn({"type": "data-x", "data": [{"__proto__": 1}]})),
     ("forbidden-key", 2, 7, turn(metadata({"constructor": {"prototype": 1}}))),
