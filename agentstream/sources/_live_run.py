@@ -26,6 +26,7 @@ QUIET_SECONDS = 0.1
 LONGEST_WAIT_SECONDS = 2.0
 GRACE_SECONDS = 2.0
 _EVENTS_BUFFERED = 256
+_SLICES = 4
 
 Work = Callable[["LiveRun"], Awaitable[None]]
 
@@ -164,8 +165,12 @@ class LiveRun:
     async def _has_settled(self, seconds_left: float) -> bool:
         if seconds_left <= 0:
             return True
-        with anyio.move_on_after(seconds_left if self.mid_message else QUIET_SECONDS):
-            await self._news.wait()
+        silence = seconds_left if self.mid_message else QUIET_SECONDS
+        # In slices, so that one stall of the event loop does not pass for the agent's silence.
+        for _ in range(_SLICES):
+            with anyio.move_on_after(silence / _SLICES):
+                await self._news.wait()
+                return False
         return not self._news.is_set()
 
     async def _work(self, work: Work) -> None:
