@@ -12,6 +12,7 @@ from ._provider import (
     Citations,
     Json,
     failed,
+    integer,
     mapping,
     mappings,
     plain,
@@ -53,7 +54,7 @@ class ChatMapper:
 
     def _map(self, chunk: Json) -> Iterator[Event]:
         choices = mappings(chunk.get("choices"))
-        choice = next((choice for choice in choices if not choice.get("index")), {})
+        choice = next((choice for choice in choices if not integer(choice.get("index"))), {})
         if isinstance(chunk.get("choices"), list) or (self._completion and chunk.get("usage")):
             self.recognised = True
             if self._completion and self._completion.is_over_at(chunk, choice):

@@ -2,9 +2,11 @@ import itertools
 import json
 
 import pytest
+from starlette.requests import Request
 
-from agentstream import AgentError, parse_request
-from agentstream.sources.openai_responses import to_messages
+from agentstream import AgentError, UIMessageStreamResponse, agent_events, parse_request
+from agentstream.sources.openai_responses import to_events, to_messages
+from agentstream.testing import ChatClient
 from tests.client import RELEASES
 from tests.sources.providers import (
     RESPONSES,
@@ -251,3 +253,21 @@ async def test_an_unverified_approval_of_an_unstored_request_is_refused():
     with pytest.raises(AgentError) as raised:
         to_messages(parse_request(body(message)))
     assert raised.value.code == "approval_unverified"
+
+
+async def test_an_agent_resumes_an_unstored_request_from_its_verified_decisions():
+    async def agent(run):
+        async for event in to_events(
+            model.call(to_messages(run.messages, decisions=run.decisions))
+        ):
+            yield event
+
+    async def app(scope, receive, send):
+        turn = parse_request(await Request(scope, receive).body(), secret=SECRET)
+        await UIMessageStreamResponse(agent_events(agent, turn), request=turn)(scope, receive, send)
+
+    with scripted(RESPONSES, asks(store=False), response(output(RAN), said("Done"))) as model:
+        page = ChatClient(app)
+        assert (await page.send("Refund it")).approvals[0].manifest == {"mcpServer": "shop"}
+        assert (await page.approve()).text == "Done"
+    assert model.history[1:] == [REQUEST, APPROVAL]
