@@ -31,12 +31,14 @@ def give_decision(transcript: Transcript, call: MessagePart, decision: dict[str,
         return give_output(transcript, call["toolCallId"], output=decision)
 
     def matches(part: MessagePart) -> bool:
-        return part["state"] == call["state"] and part["approval"]["id"] == call["approval"]["id"]
+        asked = part["state"] == "approval-requested"
+        return bool(asked and part["approval"]["id"] == call["approval"]["id"])
 
     def change(part: MessagePart) -> None:
         part.update(state="approval-responded", approval=part["approval"] | decision)
 
-    transcript.undelivered = id = transcript.change_calls(matches, change)
+    id = transcript.change_calls(matches, change)
+    transcript.undelivered = id
     return id
 
 

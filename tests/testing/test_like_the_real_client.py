@@ -107,7 +107,9 @@ class Twins:
 def view(bodies, messages):
     """As JSON text, in which `1` is not `1.0`, with the ids that a client drew numbered."""
     held = [*(body["messages"] for body in bodies if body), messages]
-    ids = dict.fromkeys(m["id"] for messages in held for m in messages if len(m["id"]) == 16)
+    named = [message["id"] for messages in held for message in messages]
+    named += [body.get("messageId", "") for body in bodies if body]
+    ids = dict.fromkeys(id for id in named if len(id) == 16)
     shown = json.dumps([bodies, messages], sort_keys=True, indent=1)
     for number, id in enumerate(ids):
         shown = shown.replace(id, f"drawn-{number}")
