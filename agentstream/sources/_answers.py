@@ -1,12 +1,15 @@
 """Ties a person's answers to the pause that asked for them."""
 
 import hashlib
-from collections.abc import Iterable, Iterator
+import secrets
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 from .. import events
 from .._browser import canonical
 from .._errors import AgentError
+from .._json import dumps, loads
 from .._limits import DEFAULT_LIMITS
 from .._messages import agent_id, shown_calls, tool_name
 from .._parts import UIMessage
@@ -14,8 +17,15 @@ from .._request import ChatRequest, Decision
 from .._signing import unsigned
 from .._translator.call import unwrap
 from .._values import Copier
+from ._expiring import Expiring
+from .paused import InMemory, PausedRuns
 
 _NOT_ANSWERED = "The request for approval was not answered."
+
+_spent = Expiring[bool](max_entries=100_000)
+
+IN_MEMORY = InMemory()
+"""Where runs wait, unless the application says otherwise."""
 
 
 def expired() -> AgentError:
@@ -34,6 +44,53 @@ def read_answers(request: ChatRequest) -> dict[str, Decision]:
 def denials(answers: Iterable[Decision]) -> Iterator[events.Event]:
     """Frameworks report a denial as an output, or not at all."""
     return (events.tool_result(a.call_id, denied=True) for a in answers if not a.approved)
+
+
+def browser_outputs(request: ChatRequest) -> dict[str, tuple[str, bool]]:
+    """By call id: what to tell the model, and whether the call succeeded."""
+    return {
+        each.call_id: (_text(each.output), True) if each.error is None else (each.error, False)
+        for each in request.tool_outputs
+    }
+
+
+def _text(output: Any) -> str:
+    return output if isinstance(output, str) else dumps(output).decode()
+
+
+def spend(answers: Iterable[Decision]) -> None:
+    """Refuse an answer that this process has acted on, where no `take` can do so."""
+    if any(_spent.put(answer.approval_id, True) for answer in answers):
+        raise expired()
+
+
+def new_card(call_id: str, name: str, input: Any, manifest: Any = None) -> events.ApprovalRequest:
+    """Under an id of its own, so that an answer to an earlier card cannot pass for its answer."""
+    id = f"approval-{secrets.token_hex(12)}"
+    return events.approval_request(call_id, name, input, approval_id=id, manifest=manifest)
+
+
+async def keep_run(
+    paused: PausedRuns, request: ChatRequest, cards: list[events.ApprovalRequest], run: bytes
+) -> None:
+    ids = [(card["approvalId"], card["toolCallId"]) for card in cards]
+    await paused.put(key_of_cards(request, cards), dumps(ids) + b"\n" + run)
+
+
+async def take_run(
+    paused: PausedRuns, request: ChatRequest, answers: Mapping[str, Decision]
+) -> tuple[bytes, list[Decision]]:
+    """The run, and the answers in the order of its cards, with the call ids that it gave."""
+    kept = await paused.take(key_of_answers(request, answers.values()))
+    if kept is None:
+        raise expired()
+    ids, _, run = kept.partition(b"\n")
+    return run, [replace(answers[id], call_id=call_id) for id, call_id in loads(ids)]
+
+
+async def drop_run_left_behind(paused: PausedRuns, request: ChatRequest) -> None:
+    if key := key_left_behind(request):
+        await paused.take(key)
 
 
 def key_of_cards(request: ChatRequest, cards: Iterable[events.ApprovalRequest]) -> str:

@@ -9,7 +9,7 @@ from .._extras import needs_extra
 from .._iterate import Closing
 from .._request import ChatRequest
 from ..events import Event
-from ._answers import denials, read_answers
+from ._answers import denials, read_answers, spend
 from ._conversation import History, read_steps
 from ._prompt import AllowUrl
 from ._provider import ProviderStream, failed, map_stream
@@ -73,9 +73,8 @@ async def stream(
     thread = Thread(graph, request, config or {}, list(answers.values()))
     input: Any
     if answers:
-        pauses = await thread.pauses()
-        input = Command(resume=resume_values(pauses, answers, resume))
-        thread.claim(pauses)
+        input = Command(resume=resume_values(await thread.pauses(), answers, resume))
+        spend(answers.values())  # An interrupt stays pending until its node has ended.
     else:
         input = {**(state or {}), "messages": await thread.begin_turn(keep_system, allow_url)}
 

@@ -1,5 +1,7 @@
 """What the tests of the frameworks share: a mount, a provider's 429, and shortcuts."""
 
+import json
+
 import httpx2
 import openai
 from starlette.applications import Starlette
@@ -8,6 +10,7 @@ from starlette.routing import Route
 from agentstream import UIMessageStreamResponse, parse_request, sse_stream, ui_message_stream
 from agentstream.testing import ChatClient
 
+RESPONSE = {"id": "r", "object": "response", "created_at": 1, "model": "gpt-test", "output": []}
 PNG = {"mediaType": "image/png", "url": "data:image/png;base64,aGk="}
 ELSEWHERE = {"mediaType": "image/png", "url": "https://files.example/a.png", "filename": "a.png"}
 
@@ -40,7 +43,25 @@ def throttled_openai():
         "type": "tokens",
         "code": "rate_limit_exceeded",
     }
-    transport = httpx2.MockTransport(lambda request: httpx2.Response(429, json={"error": error}))
+    return openai_that_answers(429, json={"error": error})
+
+
+def cut_off_openai(*ending):
+    """The real SDK, whose response has one word, and then only the events in `ending`."""
+    message = {"type": "message", "id": "m", "role": "assistant", "content": []}
+    where = {"item_id": "m", "output_index": 0, "content_index": 0}
+    sent = [
+        {"type": "response.created", "response": RESPONSE},
+        {"type": "response.output_item.added", "output_index": 0, "item": message},
+        {"type": "response.output_text.delta", "delta": "So", **where},
+        *ending,
+    ]
+    text = "".join(f"data: {json.dumps(event)}\n\n" for event in sent)
+    return openai_that_answers(200, text=text, headers={"content-type": "text/event-stream"})
+
+
+def openai_that_answers(status, **response):
+    transport = httpx2.MockTransport(lambda request: httpx2.Response(status, **response))
     return openai.AsyncOpenAI(
         api_key="test",
         base_url="http://127.0.0.1/v1",
@@ -64,6 +85,14 @@ def part_of(chat, call_id):
 
 def code(reply):
     return (reply.message["metadata"].get("error") or {}).get("code")
+
+
+async def stop_during_a_call(chat, started):
+    async with chat.send("Hi") as reply:
+        async for frame in reply:
+            if frame["type"] == "tool-input-available":
+                await started.wait()
+                break
 
 
 async def post_again(chat, reply):

@@ -29,6 +29,7 @@ from tests.sources.frameworks import (
     part_of,
     post_again,
     real_chat,
+    stop_during_a_call,
     throttled_openai,
 )
 from tests.support import body
@@ -424,11 +425,7 @@ async def test_stop_ends_the_tool_and_the_chat_goes_on(checkpointer):
 
     llm = model(says("", c1=("wait", {})), "Fine.")
     chat = chat_on(create_agent(llm, [wait], checkpointer=checkpointer))
-    async with chat.send("Hi") as reply:
-        async for frame in reply:
-            if frame["type"] == "tool-input-available":
-                await started.wait()
-                break
+    await stop_during_a_call(chat, started)
     assert ended.is_set()
     assert (await chat.send("Go on")).text == "Fine."
     assert [kind for kind, _ in heard(llm)] == ["human", "ai", "tool", "human"]

@@ -17,7 +17,7 @@ from ..._json import dumps
 from ..._messages import NO_RESULT
 from ..._request import ChatRequest, Decision
 from ...events import ApprovalRequest
-from .._answers import expired, key_left_behind, key_of_answers, key_of_cards
+from .._answers import browser_outputs, expired, key_left_behind, key_of_answers, key_of_cards
 from .._conversation import read_steps
 from .._expiring import Expiring
 from .._prompt import AllowUrl
@@ -30,7 +30,6 @@ _USER_MESSAGE = "agentstream_message_id"
 """In a checkpoint's metadata, the message that began its turn."""
 
 _lent_threads = Expiring[tuple[InMemorySaver, str]]()
-_resumed = Expiring[bool](max_entries=100_000)
 
 
 class _ByReference:
@@ -88,11 +87,6 @@ class Thread:
         calls = list(_unanswered(snapshot))
         return [Pause(each.id, each.value, calls) for each in snapshot.interrupts]
 
-    def claim(self, pauses: list[Pause]) -> None:
-        """An interrupt is pending until its node ends, so a second answer could run it again."""
-        if not self._lent and any(_resumed.put(pause.id, True) for pause in pauses):
-            raise expired()
-
     async def begin_turn(self, keep_system: bool, allow_url: AllowUrl) -> list[BaseMessage]:
         """The messages that the thread lacks. For a regenerate or an edit, it goes back first."""
         request = self._request
@@ -130,12 +124,8 @@ class Thread:
                 break
             if message.tool_call_id == call["id"]:
                 return message
-        text, status = NO_RESULT, "error"
-        for answer in self._request.tool_outputs:
-            if (answer.call_id, answer.name) == (call["id"], call["name"]):
-                output = answer.output if answer.error is None else answer.error
-                text = output if isinstance(output, str) else dumps(output).decode()
-                status = "success" if answer.error is None else "error"
+        text, succeeded = browser_outputs(self._request).get(call["id"] or "", (NO_RESULT, False))
+        status = "success" if succeeded else "error"
         return ToolMessage(text, tool_call_id=call["id"], name=call["name"], status=status)
 
 

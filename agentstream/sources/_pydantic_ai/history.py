@@ -1,0 +1,121 @@
+"""A chat as Pydantic AI's messages."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal
+
+from pydantic_ai.messages import (
+    AudioUrl,
+    BinaryContent,
+    DocumentUrl,
+    ImageUrl,
+    ModelMessage,
+    ModelRequest,
+    ModelResponse,
+    ModelResponsePart,
+    SystemPromptPart,
+    TextPart,
+    ThinkingPart,
+    ToolCallPart,
+    ToolReturnPart,
+    UserContent,
+    UserPromptPart,
+    VideoUrl,
+)
+
+from ..._messages import NO_RESULT
+from ..._request import Decision
+from .._conversation import Call, File, Reasoning, Step, Text
+from .._prompt import AllowUrl, CallIds, input_of, legal_name, read_file
+from .._provider import mapping, string
+from .mapper import NAMESPACE
+
+_URL_TYPES = {"image": ImageUrl, "audio": AudioUrl, "video": VideoUrl, "application": DocumentUrl}
+_OUTCOMES: dict[str, Literal["success", "failed", "denied"]] = {
+    "succeeded": "success",
+    "denied": "denied",
+}
+
+
+def from_steps(
+    steps: list[Step], decisions: list[Decision], allow_url: AllowUrl
+) -> list[ModelMessage]:
+    """An agent runs a call that has no result, so only a verified or denied one is left open."""
+    open_calls = {d.call_id: d for d in decisions if d.verified or not d.approved}
+    ids = CallIds([call for step in steps for call in step.calls])
+    turn = max((index for index, step in enumerate(steps) if step.role == "user"), default=0)
+    messages: list[ModelMessage] = []
+    for index, step in enumerate(steps):
+        if step.role == "assistant":
+            messages += _model_call(step, ids, open_calls, in_last_turn=index > turn)
+        elif step.role == "user":
+            messages.append(ModelRequest([UserPromptPart(_content(step, allow_url))]))
+        elif step.text:
+            messages.append(ModelRequest([SystemPromptPart(step.text)]))
+    return messages
+
+
+def _content(step: Step, allow_url: AllowUrl) -> str | list[UserContent]:
+    parts = [_part(item, allow_url) for item in step.items if isinstance(item, Text | File)]
+    return parts[0] if len(parts) == 1 and isinstance(parts[0], str) else parts
+
+
+def _part(item: Text | File, allow_url: AllowUrl) -> UserContent:
+    if isinstance(item, Text):
+        return item.text
+    file = read_file(item, allow_url)
+    kind = file.media_type.partition("/")[0]
+    is_recording = kind in ("audio", "video") and (file.content or file.link)
+    if not (file.is_image or file.is_pdf or is_recording):
+        return file.as_text()
+    if file.link:
+        url: UserContent = _URL_TYPES[kind](file.link, media_type=file.media_type)
+        return url
+    return BinaryContent.narrow_type(BinaryContent(file.content or b"", media_type=file.media_type))
+
+
+def _model_call(
+    step: Step, ids: CallIds, open_calls: dict[str, Decision], *, in_last_turn: bool
+) -> Iterator[ModelMessage]:
+    """Providers want reasoning back only within the turn that it belongs to."""
+    parts: list[ModelResponsePart] = []
+    results: list[ToolReturnPart] = []
+    for item in step.items:
+        if isinstance(item, Text):
+            parts.append(TextPart(item.text))
+        elif isinstance(item, Reasoning):
+            if in_last_turn and (origin := _origin(item)):
+                signature = string(_metadata(item).get("signature")) or None
+                parts.append(ThinkingPart(item.text, signature=signature, **origin))
+        elif isinstance(item, Call) and not _metadata(item).get("native"):
+            id, origin = ids.take(item), _origin(item) if in_last_turn else {}
+            if item.status == "pending" and (decision := open_calls.pop(id, None)):
+                parts.append(
+                    ToolCallPart(decision.name, dict(mapping(decision.input)), id, **origin)
+                )
+                continue
+            name = legal_name(item.name)
+            # As text: once saved and loaded, an object that looks like a file's URL becomes one.
+            output = NO_RESULT if item.status == "pending" else item.output_text
+            parts.append(ToolCallPart(name, input_of(item), id, **origin))
+            results.append(
+                ToolReturnPart(name, output, id, outcome=_OUTCOMES.get(item.status, "failed"))
+            )
+    if parts:
+        yield ModelResponse(parts)
+    if results:
+        yield ModelRequest(results)
+
+
+def _metadata(item: Reasoning | Call) -> Mapping[str, Any]:
+    return mapping(item.provider_metadata.get(NAMESPACE))
+
+
+def _origin(item: Reasoning | Call) -> dict[str, Any]:
+    metadata = _metadata(item)
+    if not string(metadata.get("provider_name")):
+        return {}
+    return {
+        "id": string(metadata.get("id")) or None,
+        "provider_name": metadata["provider_name"],
+        "provider_details": dict(mapping(metadata.get("provider_details"))) or None,
+    }
