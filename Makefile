@@ -6,7 +6,7 @@ CORE := .venv/.core-installed
 DEV := .venv/.dev-installed
 CLIENTS := tests/client/node_modules/.installed
 
-.PHONY: test lint demo golden schemas setup programs
+.PHONY: test lint fuzz demo golden schemas setup programs
 
 test: lint setup
 	$(BIN)/pytest -n 2
@@ -24,6 +24,13 @@ golden: setup
 
 schemas: $(CORE)
 	$(BIN)/python schemas/generate.py
+
+FUZZ_SECONDS ?= 180
+fuzz: $(CORE)
+	$(INSTALL) --group fuzz
+	for target in sse ndjson request signed_request; do \
+	  nice -n 19 $(BIN)/python -m benchmarks.fuzz $$target $(FUZZ_SECONDS) || exit; \
+	done
 
 setup: $(DEV) $(CLIENTS) programs
 

@@ -1,0 +1,77 @@
+"""`parse_request` raises only `RequestError`, and what it accepts harms nothing further on."""
+
+import json
+import zlib
+
+from agentstream import Limits, RequestError, parse_request, reduce_parts, repair_history
+from agentstream import events as e
+from agentstream._chat.follower import _ending_of_lost_run
+from agentstream._chat.restate import restated
+from agentstream._classifier import DEFAULT_POLICY
+from agentstream._recorder import Recorder
+from agentstream._sse import encode_frames
+from agentstream._translator import Translator
+
+from .forgery import INPUT, KEYS, VALUES, honest_bodies, mutate
+
+__all__ = ["SEEDS", "WORDS", "check", "mutate"]
+
+SEEDS = list(honest_bodies())
+WORDS = [json.dumps(word).encode() for word in [*KEYS, *VALUES] if isinstance(word, str)]
+ANSWERS = [
+    ["Done."],
+    [e.error("It broke.")],
+    [e.tool_result(id, "ok") for id in ("c0", "c1", "c2", "c3")],
+    [e.tool_input_delta("c1", "{", name="drop"), e.tool_call("c9", "drop", INPUT), e.task("n1")],
+    [e.manifest("c1", 1), e.approval_request("c1", "drop", INPUT), e.browser_call("c2", "locate")],
+    [e.interaction_response("a1", {"approved": False}), e.usage(input=1), e.data("note", 1)],
+]
+FINISHED = ("output-available", "output-error", "output-denied")
+
+
+def check(data, secret=None):
+    """Returns the request, if it is accepted."""
+    try:
+        request = parse_request(data, secret=secret)
+    except RequestError as error:
+        assert error.status_code == 400
+        str(error).encode()
+        return None
+    before = repr(request.messages)
+    assert isinstance(request.text, str)
+    assert all(decision.verified == bool(secret) for decision in request.decisions)
+    check_repair(request.messages)
+    choice = zlib.crc32(data)
+    check_turn(request, 5 + choice % 3, ANSWERS[choice // 3 % len(ANSWERS)])
+    assert repr(request.messages) == before
+    return request
+
+
+def check_repair(messages):
+    repaired = repair_history(messages)
+    assert repr(repair_history(repaired)) == repr(repaired)
+    parse_request({"messages": repaired})
+    for message in repaired[:-1]:
+        for part in message["parts"]:
+            if part["type"] == "dynamic-tool" or part["type"].startswith("tool-"):
+                assert part["state"] in FINISHED
+
+
+def check_turn(request, version, answer):
+    translator = Translator(request=request, sdk_version=version)
+    start, *parts = translator.start()
+    for event in answer:
+        parts += translator.feed(event)
+    parts += translator.finish()
+    types = [part["type"] for part in parts]
+    assert (start["type"], types.count("finish"), types[-1]) == ("start", 1, "finish")
+    encode_frames([start, *parts]).decode()
+
+    recorder = Recorder(request.continued, version)
+    recorder.record([start, *parts])
+    assert recorder.message["id"] == start["messageId"]
+
+    # A reader that resumes starts from nothing, and its producer may be lost at once.
+    opening = [start, *restated(request.continued, version, Limits())]
+    for rest in (parts, _ending_of_lost_run(opening, version, DEFAULT_POLICY)):
+        reduce_parts([*opening, *rest], sdk_version=version)
