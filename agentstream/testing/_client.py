@@ -13,7 +13,7 @@ from ._javascript import through_javascript
 from ._locate import locate
 from ._page import give_decision, give_output, id_to_submit, sends_automatically
 from ._reply import Action, Reply, awaits_output
-from ._run import Options, Run, Submission
+from ._run import Options, Run, Submission, post_stop
 from ._transcript import Transcript
 
 
@@ -175,9 +175,14 @@ class ChatClient:
 
         return self._act(submit)
 
-    async def stop(self) -> None:
-        """Close the open connection, if any. That is all that the real `stop()` does."""
+    async def stop(self, *, on_server: bool = False) -> None:
+        """Close the open connection, if any. That is all that the real `stop()` does.
+
+        With `on_server`, first `POST {path}/{id}/stop`, which ends a run that could be resumed.
+        """
         __tracebackhide__ = True
+        if on_server:
+            await post_stop(self._options)
         if self._run:
             await self._run.stop()
 

@@ -37,6 +37,15 @@ class Options:
     check: bool
     timeout: float | None
 
+    def headers_with(self, more: Mapping[str, str] | None) -> dict[str, str]:
+        given = [("accept", "*/*"), *self.headers.items(), *(more or {}).items()]
+        return {name.lower(): value for name, value in given}
+
+    def chat_route(self, name: str) -> str:
+        path, mark, query = self.target.partition("?")
+        chat = quote(self.chat_id, safe="!*'()")
+        return f"{path}/{chat}/{name}{mark}{query}"
+
 
 class Submission(NamedTuple):
     trigger: str
@@ -119,12 +128,9 @@ class Run:
 
     def _request(self, submission: Submission) -> Request:
         options = self._options
-        given = {**options.headers, **(submission.headers or {})}
-        headers = {"accept": "*/*"} | {name.lower(): value for name, value in given.items()}
+        headers = options.headers_with(submission.headers)
         if submission.trigger == "resume-stream":
-            path, mark, query = options.target.partition("?")
-            chat = quote(options.chat_id, safe="!*'()")
-            return Request("GET", f"{path}/{chat}/stream{mark}{query}", headers, b"")
+            return Request("GET", options.chat_route("stream"), headers, b"")
         body = {
             **options.body,
             **(submission.body or {}),
@@ -207,6 +213,17 @@ class Run:
         if not self._ended:
             self._message = through_javascript(self._transcript.last_reply)
             self._ended = True
+
+
+async def post_stop(options: Options) -> None:
+    request = Request("POST", options.chat_route("stop"), options.headers_with(None), b"")
+    async with task_group() as tasks:
+        exchange = Exchange(options.transport, request, tasks, options.timeout)
+        try:
+            await exchange.open()
+            await exchange.aclose()
+        finally:
+            await exchange.abandon()
 
 
 def _loop_error(message: UIMessage, requests: int) -> AssertionError:

@@ -15,7 +15,7 @@ from starlette.applications import Starlette
 from starlette.responses import JSONResponse, RedirectResponse
 from starlette.routing import Mount
 
-from agentstream import UIMessageStreamResponse, parse_request
+from agentstream import ChatApp, UIMessageStreamResponse, parse_request
 from agentstream.testing import Approval, ChatClient, HTTPError, ToolCall
 from tests.servers import serve
 from tests.testing.backends import (
@@ -238,6 +238,26 @@ async def test_the_lifespan_runs_and_a_request_may_outlive_its_reader():
             pass
         release.set()
     assert log == ["ready", "shut down"]
+
+
+async def test_a_reload_resumes_a_run_and_the_stop_route_ends_it(reach):
+    async def agent(run):
+        yield "Half"
+        await anyio.sleep_forever()
+
+    app = FastAPI()
+    ChatApp(agent, authorize=lambda request, id: request.headers["x-user"] == "1").add_to(app)
+    async with ChatClient(reach(app), headers={"x-user": "1"}) as chat:
+        async with chat.send("Hi") as reply:
+            while not reply.text:
+                await anext(reply)
+        chat.messages = chat.messages[:1]
+        async with chat.resume() as resumed:
+            while not resumed.text:
+                await anext(resumed)
+            await chat.stop(on_server=True)
+        assert resumed.message == reply.message
+        assert (await chat.resume()).status == 204
 
 
 async def test_a_failed_startup():

@@ -95,7 +95,7 @@ def test_a_run_that_does_not_use_it(tmp_path):
         "    assert ours == {'agentstream', 'agentstream._pytest_plugin'}\n"
     )
     off = [f"-pno:{name}" for name in OTHER_PLUGINS]
-    result = run(tmp_path, "-m", "pytest", "-W", "error", *off)
+    result = run(tmp_path, "-m", "pytest", "-W", "error", "--assert=plain", *off)
     assert result.returncode == 0, result.stdout
 
 
