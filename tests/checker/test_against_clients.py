@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -17,7 +16,6 @@ STREAMS_PER_MAJOR = int(os.environ.get("STREAMS_PER_MAJOR", 400))
 SHAPE = {"not-json", "forbidden-key", "unknown-type", "unknown-key", "missing-key", "bad-value"}
 LOOPS = {"resend-finished-calls", "resend-approval", "step-not-shown"}
 SPINS = {"block-left-open", "call-left-open", "call-duplicated", "approval-lost"}
-NO_FREE_VALUE = re.compile(r'has no "(input|output|data|messageMetadata)"')
 
 
 class Run(NamedTuple):
@@ -46,12 +44,10 @@ def test_seeded_streams(client, major):
     found = [check_stream(case.body, sdk_version=major, request=case.request) for case in cases]
     results = [client.read(f"{major}-{release}", streams) for release in ("first", "last")]
     runs = list(map(Run, cases, found, *results))
-    # Whether a key that takes any value may be left out is up to the page's version of zod.
-    (probe,) = client.read(f"{major}-last", [b'data: {"type":"data-x"}\n\n'])
 
     compared = 0
     for run in runs:
-        assert_same_refusal(run, lenient_zod=probe.refusal is None)
+        assert_same_refusal(run)
         compared += compare_messages(run, major)
         if not run.refused and not run.rules & SHAPE:
             assert_same_loop(run, major)
@@ -65,10 +61,8 @@ def test_seeded_streams(client, major):
     assert sum(bool(run.first.refusal and not run.last.refusal) for run in runs) > 10
 
 
-def assert_same_refusal(run, *, lenient_zod):
+def assert_same_refusal(run):
     refusals = [violation.problem for violation in run.violations if violation.refused]
-    if lenient_zod:
-        refusals = [problem for problem in refusals if not NO_FREE_VALUE.search(problem)]
     assert bool(refusals) == run.refused, run
 
 

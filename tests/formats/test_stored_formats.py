@@ -1,0 +1,24 @@
+"""What a release stored must open in every later one. Never regenerate these samples.
+
+Redis keys are frozen in `tests/chat/test_stores.py`, and manifests in `tests/manifest/`.
+"""
+
+from pathlib import Path
+
+from agentstream import events, parse_request, reduce_events
+
+FOLDER = Path(__file__).parent
+
+
+def test_a_saved_message_with_a_signed_approval_in_format_1():
+    request = parse_request((FOLDER / "approved-1.json").read_bytes(), secret="frozen")
+    [decision] = request.decisions
+    assert (decision.approval_id, decision.verified, decision.manifest) == ("a1", True, {"rows": 1})
+    assert repr(decision.input) == repr({"to": 2**63 + 1, "amount": 1.0})
+    assert request.tool_outputs == []
+
+    message = reduce_events([events.tool_result("c2", "paid")], request=request)
+    outputs = [
+        (part["toolCallId"], part["output"]) for part in message["parts"] if "output" in part
+    ]
+    assert outputs == [("c1", "first"), ("c1__use2", "second"), ("c2", "paid")]
