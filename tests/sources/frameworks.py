@@ -43,7 +43,7 @@ def throttled_openai():
         "type": "tokens",
         "code": "rate_limit_exceeded",
     }
-    return openai_that_answers(429, json={"error": error})
+    return openai_that_answers(httpx2.Response(429, json={"error": error}))
 
 
 def cut_off_openai(*ending):
@@ -51,17 +51,22 @@ def cut_off_openai(*ending):
     message = {"type": "message", "id": "m", "role": "assistant", "content": []}
     where = {"item_id": "m", "output_index": 0, "content_index": 0}
     sent = [
-        {"type": "response.created", "response": RESPONSE},
+        {"type": "response.created", "response": {**RESPONSE, "status": "in_progress"}},
         {"type": "response.output_item.added", "output_index": 0, "item": message},
         {"type": "response.output_text.delta", "delta": "So", **where},
         *ending,
     ]
-    text = "".join(f"data: {json.dumps(event)}\n\n" for event in sent)
-    return openai_that_answers(200, text=text, headers={"content-type": "text/event-stream"})
+    return openai_that_answers(streamed(sent))
 
 
-def openai_that_answers(status, **response):
-    transport = httpx2.MockTransport(lambda request: httpx2.Response(status, **response))
+def streamed(events):
+    text = "".join(f"data: {json.dumps(event)}\n\n" for event in events)
+    return httpx2.Response(200, text=text, headers={"content-type": "text/event-stream"})
+
+
+def openai_that_answers(*responses):
+    remaining = iter(responses)
+    transport = httpx2.MockTransport(lambda request: next(remaining))
     return openai.AsyncOpenAI(
         api_key="test",
         base_url="http://127.0.0.1/v1",
