@@ -1,0 +1,105 @@
+"""One long response into a `send` that costs almost nothing: text, and tool calls."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from statistics import median
+
+from . import work
+from .asgi import read_into, source
+from .contenders import (
+    AGENTA,
+    HAND_WRITTEN,
+    OURS,
+    OURS_SAVING,
+    PEERS,
+    PYDANTIC_AI,
+    UNCHECKED,
+    Contender,
+    peers,
+)
+from .report import Report, Target, figure, ratio
+from .timing import Settings, Trial, in_turns
+from .work import Event
+
+_ROUNDS = 5
+
+
+def tokens(settings: Settings) -> Report:
+    count = settings.sized(100_000)
+    events = list(work.text(count))
+    report = _race(f"{count:,} text deltas", "Deltas", count, events, settings)
+    rates = report.rates
+    of_peers = [rates[peer.name] for peer in PEERS if peer.name in rates]
+    fastest = max(of_peers) if len(of_peers) == len(PEERS) else None
+    report.targets.extend(
+        [
+            _speed(report, UNCHECKED, 0.7),
+            _speed(report, PYDANTIC_AI, 20),
+            _speed(report, AGENTA, 20),
+            Target(
+                "Speed against the fastest peer", ratio(rates[OURS.name], fastest), "at least", 2
+            ),
+            Target("Deltas held back", asyncio.run(_held_back(events)), "at most", 0, ""),
+        ]
+    )
+    return report
+
+
+def tools(settings: Settings) -> Report:
+    count = settings.sized(10_000)
+    events = list(work.calls(count))
+    report = _race(f"{count:,} calls with results", "Pairs", count, events, settings)
+    report.targets.extend(
+        [_speed(report, UNCHECKED, 0.25), _speed(report, PYDANTIC_AI, 6), _speed(report, AGENTA, 6)]
+    )
+    return report
+
+
+def _race(title: str, unit: str, count: int, events: list[Event], settings: Settings) -> Report:
+    contenders = [UNCHECKED, OURS, OURS_SAVING, HAND_WRITTEN, *peers(settings.peers)]
+    trials = [_trial(contender, events) for contender in contenders]
+    rounds = settings.rounds or _ROUNDS
+    for trial in in_turns(trials, rounds):
+        trial.time()
+
+    rates = {trial.name: count / min(trial.seconds) for trial in trials}
+    table = [["Contender", f"{unit} a CPU second", "agentstream is", "Best", "Median", "Sent"]]
+    table += [
+        [
+            trial.name,
+            figure(rates[trial.name]),
+            f"{figure(rates[OURS.name] / rates[trial.name])}x",
+            f"{figure(min(trial.seconds) * 1000)} ms",
+            f"{figure(median(trial.seconds) * 1000)} ms",
+            f"{trial.size / 1e6:.1f} MB",
+        ]
+        for trial in trials
+    ]
+    return Report(title, table, [], f"Rates are from the best round of {rounds}.", rates)
+
+
+def _trial(contender: Contender, events: list[Event]) -> Trial:
+    respond, native = contender.respond, contender.native(events)
+    return Trial(contender.name, lambda: respond(source(native)), events)
+
+
+def _speed(report: Report, other: Contender, limit: float) -> Target:
+    measured = ratio(report.rates[OURS.name], report.rates.get(other.name))
+    return Target(f"Speed against {other.name}", measured, "at least", limit)
+
+
+async def _held_back(events: list[Event]) -> int:
+    """How many deltas had not reached `send` when the source was asked for more."""
+    chunks: list[bytes] = []
+    held = 0
+
+    async def watched() -> AsyncIterator[Event]:
+        nonlocal held
+        for event in events:
+            before = len(chunks)
+            yield event
+            sent = work.parts_of(b"".join(chunks[before:]))
+            held += work.deltas_of(sent) != work.deltas_of([event])
+
+    await read_into(chunks, OURS.respond(watched()))
+    return held
