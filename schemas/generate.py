@@ -12,7 +12,7 @@ from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints, is_typeddict
 
-from agentstream import _parts, events
+from agentstream import _parts, events, manifest
 
 Schema = dict[str, Any]
 
@@ -162,6 +162,20 @@ def data_parts_schema() -> Schema:
     )
 
 
+def manifest_schema() -> Schema:
+    body = object_schema(manifest.Manifest)
+    definitions = {}
+    for field, name in (("files", "file"), ("diffs", "diff")):
+        definitions[name] = body["properties"][field]["items"]
+        body["properties"][field]["items"] = ref(name)
+    return document(
+        "An approval's manifest",
+        "What `agentstream.manifest.build` returns. An agent may send a manifest of another shape.",
+        body,
+        definitions,
+    )
+
+
 def event_fields(shape: Any) -> Schema:
     """Without `type`, so that it serves a flat event and the `data` of an envelope."""
     schema = object_schema(shape)
@@ -260,6 +274,7 @@ def generate() -> dict[str, str]:
         "events": events_schema(),
         **{f"parts-{major}": parts_schema(major) for major in get_args(_parts.SdkVersion)},
         "data-parts": data_parts_schema(),
+        "manifest": manifest_schema(),
     }
     return {f"{name}.json": layout(schema) + "\n" for name, schema in schemas.items()}
 

@@ -12,7 +12,7 @@ from agentstream._schemas import load_schema
 from schemas.generate import generate
 
 ROOT = Path(__file__).parent.parent
-NAMES = ["data-parts", "events", "parts-5", "parts-6", "parts-7"]
+NAMES = ["data-parts", "events", "manifest", "parts-5", "parts-6", "parts-7"]
 
 
 def accepts(name, value):
@@ -126,7 +126,7 @@ def test_a_wheel_built_from_the_sdist_holds_and_finds_them(tmp_path):
         shipped = {name for name in wheel.namelist() if "schemas/" in name}
         wheel.extractall(tmp_path / "site")
 
-    assert shipped == {f"agentstream/schemas/{name}" for name in generate()}
+    assert shipped == {f"agentstream/schemas/{name}" for name in [*generate(), "agentstream.d.ts"]}
     script = "import agentstream._schemas as s; print(s.__file__, s.load_schema('events')['title'])"
     found = subprocess.check_output(
         [sys.executable, "-c", script], cwd=tmp_path / "site", text=True

@@ -1,0 +1,138 @@
+// Generated from agentstream's JSON Schemas by `make schemas`. Do not edit.
+//
+//   useChat<UIMessage<AgentMetadata, AgentDataParts<Manifest>>>()
+
+/** The keys that we set in a message's metadata. An agent may add its own. */
+export type AgentMetadata = {
+  sessionId?: string;
+  traceId?: string;
+  /** The last `usage` event, which may hold other keys too. */
+  usage?: {
+    input?: number;
+    output?: number;
+    total?: number;
+    cost?: unknown;
+  };
+  error?: {
+    code: string;
+    retryable: boolean;
+    retryAfter: number | null;
+  } | null;
+  /** Calls beside a pause that are no part of it, so the next request does not answer them. */
+  settledCalls?: Array<string>;
+};
+
+/** The `data` of each `data-*` part. Add your own with `&`. */
+export type AgentDataParts<TManifest = unknown> = {
+  "agent-error": AgentErrorData;
+  "agent-link": AgentLinkData;
+  "agent-notice": AgentNoticeData;
+  "agent-stage": AgentStageData;
+  "agent-status": AgentStatusData;
+  "agent-task": AgentTaskData;
+  "approval-manifest": ApprovalManifestData<TManifest>;
+  "approval-request": ApprovalRequestData;
+  "attachment-delivery": AttachmentDeliveryData;
+  "input-request": InputRequestData;
+  "interaction": InteractionData;
+  "render": RenderData;
+};
+
+/** Why the turn failed. It comes directly before the `error` part. */
+export type AgentErrorData = {
+  code: string;
+  errorText: string;
+};
+
+/** Something to open. The URL is the agent's word. */
+export type AgentLinkData = {
+  url: string;
+  title?: string;
+};
+
+/** A passing remark, such as a retry. It is transient: read it in `onData`. */
+export type AgentNoticeData = {
+  kind: string;
+  text: string;
+};
+
+/** The phase that the run is in, updated in place. */
+export type AgentStageData = {
+  name: string;
+};
+
+/** A line on what the agent is doing, updated in place. */
+export type AgentStatusData = {
+  text: string;
+};
+
+/** A piece of work, updated in place. */
+export type AgentTaskData = {
+  id: string;
+  title: string;
+  status: string;
+};
+
+/** What a gated call will do. It comes directly before the request. */
+export type ApprovalManifestData<TManifest = unknown> = {
+  toolCallId: string;
+  approvalId: string;
+  manifest: TManifest;
+};
+
+/** The approval request of version 5. With `approved`, the server has answered it. */
+export type ApprovalRequestData = {
+  approvalId: string;
+  toolCallId: string;
+  approved?: boolean;
+};
+
+/** What became of a file that the person attached. */
+export type AttachmentDeliveryData = {
+  attachmentId: string;
+  outcome: string;
+  reasonCode?: string;
+  workingPath?: string;
+};
+
+export type InputRequestData = unknown;
+
+/** A request of a kind that the page and the agent agree on. */
+export type InteractionData = {
+  kind: string;
+  payload: unknown;
+};
+
+/** A hint on how to draw a call. */
+export type RenderData = {
+  toolCallId: string;
+  render: unknown;
+};
+
+/** What `agentstream.manifest.build` returns. An agent may send a manifest of another shape. */
+export type Manifest = {
+  version: 1;
+  files: Array<ManifestFile>;
+  totalBytes: number;
+  diffs: Array<ManifestDiff>;
+  digest: string;
+};
+
+export type ManifestFile = {
+  path: string;
+  bytes: number;
+  digest: string;
+  executable: boolean;
+};
+
+export type ManifestDiff = {
+  target: string;
+  baseRevision: string | null;
+  diff: string;
+  /** `diff` is not the whole, exact patch. The counts and digests still are exact. */
+  truncated: boolean;
+  addedLines: number;
+  removedLines: number;
+  beforeDigest: string | null;
+  afterDigest: string | null;
+};
