@@ -5,6 +5,8 @@ INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 CORE := .venv/.core-installed
 DEV := .venv/.dev-installed
 CLIENTS := tests/client/node_modules/.installed
+CHAT := .venv/.chat-installed
+PAGE := examples/chat/page
 
 .PHONY: test lint fuzz demo golden schemas setup programs
 
@@ -24,6 +26,7 @@ golden: setup
 
 schemas: $(CORE)
 	$(BIN)/python schemas/generate.py
+	$(BIN)/python schemas/typescript.py
 
 FUZZ_SECONDS ?= 180
 fuzz: $(CORE)

@@ -1,0 +1,1 @@
+"""A chat whose agent edits its own configuration. `make chat` serves it."""
