@@ -4,11 +4,12 @@ INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 
 CORE := .venv/.core-installed
 DEV := .venv/.dev-installed
+PEERS := .venv-peers/.installed
 CLIENTS := tests/client/node_modules/.installed
 CHAT := .venv/.chat-installed
 PAGE := examples/chat/page
 
-.PHONY: test lint fuzz demo golden schemas setup programs
+.PHONY: test lint bench bench-docs fuzz demo golden schemas setup programs
 
 test: lint setup
 	$(BIN)/pytest -n 2
@@ -17,6 +18,12 @@ lint: $(DEV)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+
+bench: $(PEERS) programs
+	.venv-peers/bin/python -m benchmarks --peers $(BENCH)
+
+bench-docs: BENCH = --write
+bench-docs: bench
 
 demo: $(CORE)
 	@$(BIN)/python examples/demo.py
@@ -53,6 +60,11 @@ $(CORE): pyproject.toml | $(BIN)/uv
 $(DEV): pyproject.toml | $(BIN)/uv
 	$(INSTALL) -e . --group dev
 	@touch $@ $(CORE)
+
+$(PEERS): pyproject.toml benchmarks/requirements.txt | $(BIN)/uv
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv-peers
+	$(BIN)/uv pip install --quiet --python .venv-peers/bin/python -e '.[redis]' -r benchmarks/requirements.txt
+	@touch $@
 
 $(CLIENTS): tests/client/package.json
 	cd tests/client && npm install --no-package-lock --no-audit --no-fund --loglevel=error

@@ -39,7 +39,7 @@ def targets_table(reports: list[Report]) -> Table:
     table = [["Work", "Figure", "Target", "Measured", "Verdict"]]
     for report in reports:
         for n, target in enumerate(report.targets):
-            goal = f"{target.bound} {target.limit:,g}{target.unit}"
+            goal = f"{target.bound} {round(target.limit, 3):,g}{target.unit}"
             measured = "" if target.measured is None else figure(target.measured) + target.unit
             table.append(["" if n else report.title, target.what, goal, measured, target.verdict])
     return table
@@ -59,9 +59,9 @@ def markdown(table: Table) -> str:
 
 
 def figure(value: float) -> str:
-    if isinstance(value, int) or value >= 100:
+    if isinstance(value, int) or value >= 99.95:
         return f"{value:,.0f}"
-    return f"{value:.3f}" if value < 0.1 else f"{value:.2f}" if value < 20 else f"{value:.1f}"
+    return f"{value:#.3g}"
 
 
 def ratio(top: float | None, bottom: float | None) -> float | None:

@@ -7,6 +7,9 @@ from typing import Any
 
 Event = dict[str, Any]
 
+TOKENS_PER_SECOND = 20
+"""The pace of a stream under load."""
+
 _WORDS = (
     "the of and to in is that for it as with on be by this from or are not can an which each "
     "when stream model tool result message file request before answer function returns value"

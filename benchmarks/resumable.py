@@ -1,0 +1,99 @@
+"""What `ChatApp` costs over a plain stream, with each store, and with every page reloading."""
+
+import asyncio
+import random
+import time
+import uuid
+from collections import defaultdict
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from functools import partial
+from statistics import median
+
+import redis
+
+from tests.programs import RedisServer
+
+from .apps import SERVER
+from .load import Usage, summary
+from .processes import allow_many_sockets, uvicorn
+from .readers import WARM_UP, Crowd, Reading, fetch, lost, p99, send
+from .report import Report, Target, figure
+from .timing import Settings, in_turns
+
+_ROUNDS = 3
+_PLAIN, _ELSEWHERE = "plain stream", "RedisStore, all resume on a second worker"
+
+
+def resumable(settings: Settings) -> Report:
+    allow_many_sockets()
+    crowd, rounds = Crowd(settings.sized(500), settings.sized(200)), settings.rounds or _ROUNDS
+    runs, in_redis, late = defaultdict(list), defaultdict(list), defaultdict(int)
+    with (
+        RedisServer() as store,
+        redis.from_url(store.url) as client,
+        uvicorn("chats", store.url) as first,
+        uvicorn("chats", store.url) as second,
+    ):
+        rng = random.Random(0)
+        scenarios: dict[str, Callable[[Crowd], Awaitable[Reading]]] = {
+            _PLAIN: partial(send, first.port, "/plain"),
+            "MemoryStore": partial(send, first.port, "/memory"),
+            "MemoryStore, all resume": partial(_reload, first.port, first.port, "/memory", rng),
+            "RedisStore": partial(send, first.port, "/redis"),
+            _ELSEWHERE: partial(_reload, first.port, second.port, "/redis", rng),
+        }
+
+        def cpu_seconds() -> tuple[float, float]:
+            used = client.info("cpu")
+            workers = first.cpu_seconds() + second.cpu_seconds()
+            return workers, used["used_cpu_sys"] + used["used_cpu_user"]
+
+        async def warm_up() -> None:
+            await asyncio.gather(*map(WARM_UP.gather, scenarios.values()))
+
+        asyncio.run(warm_up())
+        for name in in_turns(list(scenarios), rounds):
+            before = cpu_seconds()
+            readings = asyncio.run(crowd.gather(scenarios[name]))
+            after = cpu_seconds()
+            cpu = after[0] - before[0]
+            runs[name].append(Usage(lost(readings, crowd.tokens), p99(readings), cpu))
+            in_redis[name].append(after[1] - before[1])
+            late[name] += sum(not reading.whole for reading in readings)
+        version = client.info("server")["redis_version"]
+
+    usages = {name: summary(each) for name, each in runs.items()}
+    table = [["Set-up", "Deltas lost", "p99", "Workers' CPU", "Against plain", "Redis's CPU"]]
+    table += [
+        [
+            name,
+            figure(usage.lost),
+            f"{usage.p99:.2f} s",
+            f"{usage.cpu:.2f} s",
+            f"{figure(usage.cpu / usages[_PLAIN].cpu)}x",
+            f"{median(in_redis[name]):.2f} s" if "Redis" in name else "",
+        ]
+        for name, usage in usages.items()
+    ]
+    targets = [
+        Target("Deltas lost", sum(usage.lost for usage in usages.values()), "at most", 0, ""),
+        Target("Readers too late to resume", sum(late.values()), "at most", 0, ""),
+    ]
+    note = f"Under {SERVER}, with Redis {version}. Times are medians of {rounds}."
+    return Report(f"{crowd.title}, resumable", table, targets, note)
+
+
+async def _reload(
+    port: int, next_port: int, path: str, rng: random.Random, crowd: Crowd
+) -> Reading:
+    """Leave at a random point, as a reloaded page does, and read the answer from its start."""
+    chat_id, start = uuid.uuid4().hex, time.monotonic()
+    leave_after = rng.uniform(0.1, 0.7) * crowd.seconds
+    left = await send(port, path, crowd, chat_id=chat_id, leave_after=leave_after)
+    resumed = await fetch(next_port, f"GET {path}/{chat_id}/stream")
+    seconds = time.monotonic() - start
+    # 204 says that nothing is running, which cannot be true before the agent's last token.
+    if left.status == 200 and resumed.status == 204 and seconds >= crowd.seconds:
+        return replace(left, seconds=seconds)
+    return replace(resumed, seconds=seconds, before_leaving=left)
