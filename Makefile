@@ -9,7 +9,7 @@ CLIENTS := tests/client/node_modules/.installed
 CHAT := .venv/.chat-installed
 PAGE := examples/chat/page
 
-.PHONY: test lint bench bench-docs fuzz demo golden schemas setup programs
+.PHONY: chat test lint bench bench-docs fuzz demo golden schemas setup programs
 
 test: lint setup
 	$(BIN)/pytest -n 2
@@ -28,6 +28,9 @@ bench-docs: bench
 demo: $(CORE)
 	@$(BIN)/python examples/demo.py
 
+chat: $(CHAT) $(PAGE)/dist/index.html
+	@$(BIN)/python -m examples.chat
+
 golden: setup
 	$(BIN)/python -m golden
 
@@ -42,7 +45,7 @@ fuzz: $(CORE)
 	  nice -n 19 $(BIN)/python -m benchmarks.fuzz $$target $(FUZZ_SECONDS) || exit; \
 	done
 
-setup: $(DEV) $(CLIENTS) programs
+setup: $(DEV) $(CLIENTS) $(PAGE)/dist/index.html programs
 
 programs:
 	@.ci/install-programs
@@ -69,3 +72,15 @@ $(PEERS): pyproject.toml benchmarks/requirements.txt | $(BIN)/uv
 $(CLIENTS): tests/client/package.json
 	cd tests/client && npm install --no-package-lock --no-audit --no-fund --loglevel=error
 	@touch $@
+
+$(CHAT): pyproject.toml | $(BIN)/uv
+	$(INSTALL) -e '.[openai]' uvicorn
+	@touch $@ $(CORE)
+
+$(PAGE)/node_modules/.installed: $(PAGE)/package.json
+	cd $(PAGE) && npm install --no-package-lock --no-audit --no-fund --loglevel=error
+	@touch $@
+
+$(PAGE)/dist/index.html: $(PAGE)/node_modules/.installed $(PAGE)/index.html $(PAGE)/tsconfig.json \
+		$(wildcard $(PAGE)/src/*) schemas/agentstream.d.ts
+	cd $(PAGE) && npm run --silent build

@@ -8,7 +8,7 @@ import orjson
 
 
 def load_schema(name: str) -> dict[str, Any]:
-    """A fresh copy of `events`, `parts-5`, `parts-6`, `parts-7` or `data-parts`.
+    """A fresh copy of `events`, `parts-5`, `parts-6`, `parts-7`, `data-parts` or `manifest`.
 
     Its `$defs` has a self-contained entry for each `type`; any data part is `data-*` in `parts-N`.
     """

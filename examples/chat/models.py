@@ -1,4 +1,4 @@
-"""The two models. Each takes and gives what Chat Completions does, so the agent sees no difference."""
+"""The two models. Both speak Chat Completions, so the agent sees no difference."""
 
 from collections.abc import AsyncIterable, Mapping
 from typing import Any, Protocol

@@ -85,7 +85,8 @@ function Diff({ diff }: { diff: ManifestDiff }) {
       <pre>
         {hunks.map((line, index) => (
           <span key={index} className={LINE_KINDS[line[0]] ?? "remark"}>
-            {line + "\n"}
+            <span>{line[0]}</span>
+            {line.slice(1)}
           </span>
         ))}
       </pre>
