@@ -1,4 +1,7 @@
-"""Put any Python agent behind the Vercel AI SDK's `useChat`."""
+"""Put any Python agent behind the Vercel AI SDK's `useChat`.
+
+PYTEST_DONT_REWRITE: pytest would warn that it came too late to rewrite this plugin's package.
+"""
 
 from typing import TYPE_CHECKING
 

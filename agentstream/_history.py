@@ -5,7 +5,7 @@ from typing import Any
 
 from ._classifier import DEFAULT_POLICY, ErrorPolicy
 from ._limits import DEFAULT_LIMITS, Limits
-from ._messages import DENIED, NO_RESULT, MessagePart, ShownCall, shown_calls
+from ._messages import DENIED_TEXT, NO_RESULT_TEXT, MessagePart, ShownCall, shown_calls
 from ._parts import SdkVersion, UIMessage
 from ._reducer import reduce_parts
 from ._request import ChatRequest
@@ -80,5 +80,5 @@ def _closed(call: ShownCall) -> MessagePart:
         closed["approval"] = approval
         if call.approved is False:
             return closed | {"state": "output-denied"}
-    error = DENIED if call.approved is False else NO_RESULT
+    error = DENIED_TEXT if call.approved is False else NO_RESULT_TEXT
     return closed | {"state": "output-error", "errorText": error}

@@ -9,8 +9,8 @@ from ._parts import UIMessage
 
 MessagePart = dict[str, Any]
 
-DENIED = "The call was denied."
-NO_RESULT = "The call ended without a result."
+DENIED_TEXT = "The call was denied."
+NO_RESULT_TEXT = "The call ended without a result."
 
 _USE_SUFFIX = re.compile(r"__use\d+\Z")
 
@@ -29,7 +29,7 @@ def agent_id(wire_id: str) -> str:
 
 def denial_text(reason: str | None) -> str:
     """What the model is told of a denied call."""
-    return f"{DENIED} Reason: {reason}" if reason else DENIED
+    return f"{DENIED_TEXT} Reason: {reason}" if reason else DENIED_TEXT
 
 
 def is_tool(part: MessagePart) -> bool:
@@ -40,7 +40,7 @@ def is_denied(part: MessagePart) -> bool:
     """Version 5 has no state for it, so there a denial is an error with a fixed text."""
     state = part["state"]
     return bool(
-        state == "output-denied" or (state, part.get("errorText")) == ("output-error", DENIED)
+        state == "output-denied" or (state, part.get("errorText")) == ("output-error", DENIED_TEXT)
     )
 
 

@@ -1,15 +1,16 @@
 """What `useChat` posts: the history, and a person's answers to the last pause."""
 
 import json
+from codecs import BOM_UTF8
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from ._browser import as_given
 from ._errors import RequestError
-from ._json import loads
+from ._json import TooManyValues, loads
 from ._limits import DEFAULT_LIMITS, Limits
-from ._messages import NO_RESULT, ShownCall, agent_id, is_tool, shown_calls, text_of, tool_name
+from ._messages import NO_RESULT_TEXT, ShownCall, agent_id, is_tool, shown_calls, text_of, tool_name
 from ._parts import UIMessage
 from ._signing import DEFAULT_APPROVAL_TTL, Card, Secret, Signer, read_keys, unsigned
 
@@ -17,6 +18,8 @@ _TRIGGERS = ("submit-message", "regenerate-message")
 _ROLES = ("user", "assistant", "system")
 _STANDARD_FIELDS = ("id", "messages", "trigger", "messageId")
 _TYPE_NAMES = {str: "a string", list: "an array", dict: "an object", bool: "true or false"}
+# Once parsed, even `{}` takes 70 bytes, so a body's size alone does not bound what it costs.
+_BYTES_PER_VALUE = 32
 
 
 @dataclass(frozen=True, slots=True)
@@ -119,8 +122,15 @@ def decode_body(body: bytes | str | Mapping[str, Any], limits: Limits) -> dict[s
             raise RequestError(f"The request body is not JSON data: {error}.") from None
     raw = body.encode(errors="surrogatepass") if isinstance(body, str) else bytes(body)
     check_size(len(raw), limits)
+    most = max(limits.request_bytes, DEFAULT_LIMITS.request_bytes) // _BYTES_PER_VALUE
     try:
-        fields = loads(raw.removeprefix(b"\xef\xbb\xbf"), max_depth=limits.json_depth)
+        fields = loads(raw.removeprefix(BOM_UTF8), max_depth=limits.json_depth, max_values=most)
+    except TooManyValues:
+        raise RequestError(
+            f"The request body is over the limit of {most} JSON values "
+            f"(request_bytes / {_BYTES_PER_VALUE}).",
+            status_code=413,
+        ) from None
     except ValueError as error:
         raise RequestError(f"The request body cannot be read as JSON: {error}.") from None
     if not isinstance(fields, dict):
@@ -221,7 +231,7 @@ def _answered_in_browser(part: dict[str, Any]) -> bool:
     return (
         part["state"] in ("output-available", "output-error")
         and not part.get("providerExecuted")
-        and part.get("errorText") != NO_RESULT
+        and part.get("errorText") != NO_RESULT_TEXT
     )
 
 

@@ -25,6 +25,10 @@ class TooLarge(Exception):
     """The values of one event passed `Limits.event_bytes`."""
 
 
+class _Unusual(Exception):
+    """The value is not ordinary JSON data within the limits."""
+
+
 class WithRenamedKeys(dict[str, Any]):
     """An object that held a key which the client's parser refuses."""
 
@@ -57,6 +61,50 @@ class Copier:
         return text
 
     def copy(self, value: Any) -> Any:
+        if type(value) is dict or type(value) is list:
+            room = self.room
+            try:
+                return self._copy_ordinary(value, self._max_depth)
+            except (_Unusual, TypeError, UnicodeEncodeError):
+                self.room = room
+        return self._copy(value)
+
+    def _copy_ordinary(self, value: Any, depth: int) -> Any:
+        """Nearly all data needs no change, and this is twice as fast as being ready for any."""
+        size = 2 * len(value) + 2
+        if type(value) is dict:
+            keys = "".join(value)
+            if not keys.isascii() or "__proto__" in keys or "constructor" in keys:
+                raise _Unusual
+            size += len(keys)
+            entries: Any = value.items()
+        else:
+            entries = enumerate(value)
+        room = self.room
+        if size > room or not depth:
+            raise _Unusual
+        copy = value.copy()
+        for key, item in entries:
+            kind = type(item)
+            if kind is str:
+                size += len(item)
+                if size > room:
+                    raise _Unusual
+                if not item.isascii():
+                    size += len(item.encode()) - len(item)
+            elif kind is dict or kind is list:
+                copy[key] = self._copy_ordinary(item, depth - 1)
+            elif kind is int or kind is float:
+                if not -1e300 < item < 1e300:
+                    raise _Unusual
+            elif item is not None and kind is not bool:
+                raise _Unusual
+        self.room -= size
+        if self.room < 0:
+            raise _Unusual
+        return copy
+
+    def _copy(self, value: Any) -> Any:
         kind = type(value)
         if kind is str and value.isascii():
             self.room -= len(value) + 2
@@ -73,7 +121,7 @@ class Copier:
             if value is None or kind is bool:
                 return value
             if kind is int:
-                return value if abs(value) < _LARGEST_NUMBER else self.copy(_digits(value))
+                return value if abs(value) < _LARGEST_NUMBER else self._copy(_digits(value))
             if kind is float:
                 return value if math.isfinite(value) else None
 
@@ -87,7 +135,7 @@ class Copier:
             if kind is dict:
                 return self._copy_dict(value)
             if kind is list:
-                return [self.copy(item) for item in value]
+                return [self._copy(item) for item in value]
             return self._copy_object(value)
         finally:
             ancestors.discard(identity)
@@ -97,15 +145,15 @@ class Copier:
         for key, item in value.items():
             if type(key) is str and key.isascii():
                 self.room -= len(key)
-                copy[key] = self.copy(item)
+                copy[key] = self._copy(item)
             else:
-                copy[self._spell_key(key, copy, value)] = self.copy(item)
+                copy[self._spell_key(key, copy, value)] = self._copy(item)
         if "__proto__" in copy or "constructor" in copy:
             return _without_refused_keys(copy)
         return copy
 
     def _spell_key(self, key: Any, copy: dict[str, Any], original: Mapping[Any, Any]) -> str:
-        copied = self.copy(key)
+        copied = self._copy(key)
         name: str = copied if isinstance(copied, str) else dumps(copied).decode()
         if name != key and (name in copy or name in original):
             return _unused(f"{name}_{len(copy)}", copy, original)
@@ -119,8 +167,8 @@ class Copier:
             if isinstance(simpler, Mapping):
                 return self._copy_dict(simpler)
             if isinstance(simpler, Collection) and not isinstance(simpler, str):
-                return [self.copy(item) for item in simpler]
-            return self.copy(simpler)
+                return [self._copy(item) for item in simpler]
+            return self._copy(simpler)
         except TooLarge:
             raise
         except Exception:

@@ -23,9 +23,12 @@ class State(Enum):
     DENIED = auto()
 
 
-OPEN = (State.STREAMING, State.RUNNING, State.GATED)
+# Python 3.11 is slow to look a member up on its class.
+DRAFT, STREAMING, RUNNING, GATED, APPROVED, ABANDONED, SETTLED, DENIED = State
+
+OPEN = (STREAMING, RUNNING, GATED)
 """The turn cannot end, nor a step begin, without dealing with these."""
-DORMANT = (State.APPROVED, State.ABANDONED)
+DORMANT = (APPROVED, ABANDONED)
 """These need nothing, but the agent may take them up again."""
 
 
@@ -33,7 +36,7 @@ DORMANT = (State.APPROVED, State.ABANDONED)
 class Call:
     id: str
     name: str
-    state: State = State.DRAFT
+    state: State = DRAFT
     wire_id: str = ""
     step: int = -1
     """The step that holds its part."""

@@ -4,11 +4,25 @@ from typing import Any, cast
 
 from .._json import dumps, loads
 from .._limits import Limits
-from .._messages import DENIED, NO_RESULT
+from .._messages import DENIED_TEXT, NO_RESULT_TEXT
 from .._parts import Part, SdkVersion
 from .._values import TooLarge, mend, plain
 from .blocks import Blocks
-from .call import DORMANT, Call, State, input_of, is_placeholder, unwrap
+from .call import (
+    ABANDONED,
+    DENIED,
+    DORMANT,
+    DRAFT,
+    GATED,
+    RUNNING,
+    SETTLED,
+    STREAMING,
+    Call,
+    State,
+    input_of,
+    is_placeholder,
+    unwrap,
+)
 from .extras import Extras
 from .ledger import Ledger
 from .reading import Fields
@@ -41,19 +55,23 @@ class Calls:
 
     def stream_input(self, event: Fields) -> None:
         call = self._ledger.mention(event["id"], event.get("name"))
-        if call.state is State.GATED:
+        if call.state is GATED:
             return
         if call.pieces is None:
             call.pieces = []
             self.describe(call, event)
             earlier = call.earlier
             repeats = earlier is not None and (earlier.from_history or earlier.state in DORMANT)
-            if call.state is not State.DRAFT or not (repeats or self._ledger.may_be_approved(call)):
+            if call.state is not DRAFT or not (repeats or self._ledger.may_be_approved(call)):
                 self._place(call)
-                self._ledger.move(call, State.STREAMING)
-                self._write(call, {"type": "tool-input-start", "toolName": call.name}, titled=True)
+                self._ledger.move(call, STREAMING)
+                self._write(
+                    call,
+                    {"type": "tool-input-start", "toolCallId": call.wire_id, "toolName": call.name},
+                    titled=True,
+                )
         call.pieces.append(event["delta"])
-        if call.state is State.STREAMING and event["delta"]:
+        if call.state is STREAMING and event["delta"]:
             delta = mend(event["delta"])
             self._out.append(
                 {"type": "tool-input-delta", "toolCallId": call.wire_id, "inputTextDelta": delta}
@@ -62,14 +80,14 @@ class Calls:
     def announce(self, call: Call, event: Fields) -> None:
         """A `tool_call` event for a call that is not gated."""
         changed = self.describe(call, event)
-        if call.state is State.DRAFT:
+        if call.state is DRAFT:
             original = self._ledger.original(call)
             vague = is_placeholder(call.input)
             if original is not None and original.state in DORMANT and not vague:
                 self.send_render(self._ledger.merge(call, original))
             elif original is None and not (vague and self._ledger.may_be_approved(call)):
                 self.run(self.resumed(call))
-        elif changed or call.state is State.STREAMING:
+        elif changed or call.state is STREAMING:
             self.run(call)
         else:
             self.send_render(call)
@@ -78,23 +96,22 @@ class Calls:
         call = self._ledger.by_id.get(event["id"])
         if call is None:
             call = self._ledger.mention(event["id"], event.get("name") or UNKNOWN_TOOL)
-        if call.state in (State.DRAFT, State.STREAMING):
+        if call.state in (DRAFT, STREAMING):
             call = self._complete(call)
         self.active = True
         output = event.get("data", event.get("output"))
-        if call.state is State.DENIED:
+        if call.state is DENIED:
             pass  # Frameworks report a denial as an error or as an output. It stays a denial.
         elif event.get("denied"):
             self.deny(call)
         elif event.get("isError"):
             text = output if isinstance(output, str | None) else dumps(output).decode()
-            self.fail(call, text or _FAILED, State.SETTLED, event)
+            self.fail(call, text or _FAILED, SETTLED, event)
         elif not event.get("preliminary"):
-            self._settle(call, {"type": "tool-output-available", "output": output}, event)
+            self._settle(call, _output(call, output), event)
         elif self._can_show_progress(call):
-            self._ledger.move(call, State.RUNNING)
-            part = {"type": "tool-output-available", "output": output, "preliminary": True}
-            self._write(call, part, call.provider_executed)
+            self._ledger.move(call, RUNNING)
+            self._write(call, _output(call, output) | {"preliminary": True}, call.provider_executed)
         if "render" in event:
             call.render = event["render"]
             self.send_render(call)
@@ -102,20 +119,21 @@ class Calls:
     def deny(self, call: Call) -> None:
         self.active = self._steps.due = True
         if self._sdk_version == 5:
-            self.fail(call, DENIED, State.DENIED)
+            self.fail(call, DENIED_TEXT, DENIED)
         else:
-            self._ledger.move(call, State.DENIED)
+            self._ledger.move(call, DENIED)
             self._out.append({"type": "tool-output-denied", "toolCallId": call.wire_id})
 
     def abandon(self, call: Call) -> None:
         """Close a call that has no result, or its part would spin for ever."""
-        if call.state in (State.DRAFT, State.STREAMING):
+        if call.state in (DRAFT, STREAMING):
             self.parse_pieces(call)
             self.run(call)
-        self.fail(call, NO_RESULT, State.ABANDONED)
+        self.fail(call, NO_RESULT_TEXT, ABANDONED)
 
     def fail(self, call: Call, text: str, state: State, event: Fields | None = None) -> None:
-        self._settle(call, {"type": "tool-output-error", "errorText": text}, event, state)
+        part = {"type": "tool-output-error", "toolCallId": call.wire_id, "errorText": text}
+        self._settle(call, part, event, state)
 
     def describe(self, call: Call, event: Fields) -> bool:
         """Take in what an event says of a call. True if its part is now out of date."""
@@ -129,7 +147,7 @@ class Calls:
         call.provider_metadata = event.get("providerMetadata", call.provider_metadata)
         call.provider_executed = event.get("providerExecuted", call.provider_executed)
         call.render = event.get("render", call.render)
-        if call.state is State.DRAFT:
+        if call.state is DRAFT:
             call.dynamic = event.get("dynamic", call.dynamic)
             return True
         # As JSON, since Python holds 1 and True to be equal.
@@ -146,7 +164,7 @@ class Calls:
     def resumed(self, call: Call) -> Call:
         """A draft that follows up an abandoned call, as that call. Otherwise the call itself."""
         earlier = call.earlier
-        if earlier and earlier.state is State.ABANDONED and earlier.step == self._steps.current:
+        if earlier and earlier.state is ABANDONED and earlier.step == self._steps.current:
             return self.take_over(call, earlier)
         return call
 
@@ -159,7 +177,7 @@ class Calls:
     def run(self, call: Call) -> None:
         # The flag keeps the page's `onToolCall` from running a call that is the server's, or whose
         # input may still change. The result, the gate or the hand-off takes it back.
-        self.state_input(call, State.RUNNING, flag=True)
+        self.state_input(call, RUNNING, flag=True)
 
     def state_input(self, call: Call, state: State, *, flag: bool, name: str | None = None) -> None:
         self._place(call)
@@ -167,6 +185,7 @@ class Calls:
         call.pieces = None
         part = {
             "type": "tool-input-available",
+            "toolCallId": call.wire_id,
             "toolName": name or call.name,
             "input": call.shown_input,
         }
@@ -184,13 +203,13 @@ class Calls:
 
     def _can_show_progress(self, call: Call) -> bool:
         # It opens the call again, and a call of an earlier step could not be restated.
-        running = call.state in (State.RUNNING, *DORMANT)
+        running = call.state in (RUNNING, *DORMANT)
         return running and self._sdk_version > 5 and call.step == self._steps.current
 
     def _complete(self, call: Call) -> Call:
         """The call that a result is for, with its input stated."""
         self.parse_pieces(call)
-        if call.state is State.DRAFT:
+        if call.state is DRAFT:
             original = self._ledger.original(call)
             if original is not None and (original.from_history or original.state in DORMANT):
                 return self._ledger.merge(call, original)
@@ -200,13 +219,13 @@ class Calls:
 
     def _place(self, call: Call) -> None:
         self.active = True
-        if call.state is State.DRAFT:
+        if call.state is DRAFT:
             self._blocks.close()
             self._steps.before_call()
             self._ledger.admit(call, self._steps.current)
 
     def _settle(
-        self, call: Call, part: dict[str, Any], event: Fields | None, state: State = State.SETTLED
+        self, call: Call, part: dict[str, Any], event: Fields | None, state: State = SETTLED
     ) -> None:
         if event and self._sdk_version >= 7 and "providerMetadata" in event:
             part["providerMetadata"] = event["providerMetadata"]
@@ -217,7 +236,6 @@ class Calls:
     def _write(
         self, call: Call, part: dict[str, Any], flag: bool = False, *, titled: bool = False
     ) -> None:
-        part = {"type": part["type"], "toolCallId": call.wire_id, **part}
         if titled and call.title and self._sdk_version > 5:
             part["title"] = call.title
         if flag or call.flagged:
@@ -225,3 +243,7 @@ class Calls:
         if call.dynamic:
             part["dynamic"] = True
         self._out.append(cast(Part, part))
+
+
+def _output(call: Call, output: Any) -> dict[str, Any]:
+    return {"type": "tool-output-available", "toolCallId": call.wire_id, "output": output}

@@ -1,10 +1,33 @@
 """Every call of the message, and which of them an id means. It writes no parts."""
 
 from .._errors import EventError
-from .._messages import NO_RESULT, ShownCall, agent_id, is_denied, shown_calls, tool_name, wire_id
+from .._messages import (
+    NO_RESULT_TEXT,
+    ShownCall,
+    agent_id,
+    is_denied,
+    shown_calls,
+    tool_name,
+    wire_id,
+)
 from .._parts import UIMessage
 from .._signing import unsigned
-from .call import DORMANT, OPEN, Call, State, is_placeholder, same_input, same_tool
+from .call import (
+    ABANDONED,
+    APPROVED,
+    DENIED,
+    DORMANT,
+    DRAFT,
+    GATED,
+    OPEN,
+    RUNNING,
+    SETTLED,
+    Call,
+    State,
+    is_placeholder,
+    same_input,
+    same_tool,
+)
 
 
 class Ledger:
@@ -26,7 +49,7 @@ class Ledger:
     def move(self, call: Call, state: State) -> None:
         if call.state in OPEN:
             self.open.pop(call, None)
-        elif call.state is not State.DRAFT:
+        elif call.state is not DRAFT:
             for calls in (self.dormant, self.approved, self._may_return):
                 calls.pop(call, None)
         call.state = state
@@ -41,7 +64,7 @@ class Ledger:
         if known is None:
             if not name:
                 raise EventError("`name` is missing")
-        elif known.state is State.DRAFT or known in self.open:
+        elif known.state is DRAFT or known in self.open:
             return known
         else:
             name = name or known.name
@@ -94,13 +117,13 @@ class Ledger:
             if shown.in_last_step:
                 self.in_step.append(call)
                 self.move(call, call.state)
-            if call.state is State.APPROVED:
+            if call.state is APPROVED:
                 self._may_return[call] = None
                 if shown.in_pause:
                     self.approved[call] = None
-            elif call.state is State.DENIED and shown.part["state"] != "output-denied":
+            elif call.state is DENIED and shown.part["state"] != "output-denied":
                 self.unreported_denials.append(call)
-            elif call.state is State.RUNNING:
+            elif call.state is RUNNING:
                 self.open[call] = None
 
 
@@ -119,20 +142,20 @@ def _carried_call(shown: ShownCall) -> Call:
         approval_id=shown.approval_id and unsigned(shown.approval_id),
         wire_approval_id=shown.approval_id,
         manifest=shown.manifest,
-        from_history=state in (State.SETTLED, State.DENIED),
+        from_history=state in (SETTLED, DENIED),
     )
 
 
 def _carried_state(shown: ShownCall) -> State:
     state, error = shown.part["state"], shown.part.get("errorText")
     if shown.approved is not None:
-        return State.APPROVED if shown.approved else State.DENIED
+        return APPROVED if shown.approved else DENIED
     if shown.awaits_approval:
-        return State.GATED
+        return GATED
     if is_denied(shown.part):
-        return State.DENIED
-    if state == "output-error" and error == NO_RESULT:
-        return State.ABANDONED
+        return DENIED
+    if state == "output-error" and error == NO_RESULT_TEXT:
+        return ABANDONED
     if state in ("input-streaming", "input-available") or shown.part.get("preliminary"):
-        return State.RUNNING
-    return State.SETTLED
+        return RUNNING
+    return SETTLED

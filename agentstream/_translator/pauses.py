@@ -3,11 +3,11 @@
 from typing import Any
 
 from .._browser import same_in_browser
-from .._messages import DENIED
+from .._messages import DENIED_TEXT
 from .._parts import Part, SdkVersion, ToolApprovalResponse
 from .._request import PendingApproval
 from .._signing import Card, Signer
-from .call import DORMANT, Call, State
+from .call import APPROVED, DENIED, DORMANT, DRAFT, GATED, RUNNING, Call
 from .calls import UNKNOWN_TOOL, Calls
 from .extras import Extras
 from .ledger import Ledger
@@ -44,7 +44,7 @@ class Pauses:
 
     def announce(self, event: Fields) -> None:
         call = self._ledger.mention(event["id"], event.get("name"))
-        if call.state is not State.GATED:
+        if call.state is not GATED:
             self._calls.announce(call, event)
         elif self._calls.describe(call, event):
             self._show_card(call)
@@ -65,15 +65,15 @@ class Pauses:
             # Early clients ignore a changed name, and the card must say what will run.
             event = {"title": name, **event}
         changed = self._calls.describe(call, event)
-        if call.state is State.DRAFT:
+        if call.state is DRAFT:
             original = self._ledger.original(call)
-            if original and original.state is State.DENIED and original.approval_id == approval_id:
+            if original and original.state is DENIED and original.approval_id == approval_id:
                 self._ledger.merge(call, original)
                 return
             call = self._with_part(call, original)
 
         manifest = event.get("manifest", self._early_manifests.pop(id, call.manifest))
-        same_card = call.state is State.GATED and call.approval_id == approval_id
+        same_card = call.state is GATED and call.approval_id == approval_id
         if changed or not same_card or not same_in_browser(manifest, call.manifest):
             call.approval_id, call.manifest = approval_id, manifest
             self._by_request_id[approval_id] = call
@@ -82,7 +82,7 @@ class Pauses:
 
     def manifest(self, event: Fields) -> None:
         call = self._ledger.by_id.get(event["toolCallId"])
-        if call is None or call.state is not State.GATED:
+        if call is None or call.state is not GATED:
             self._early_manifests[event["toolCallId"]] = event["manifest"]
         elif not same_in_browser(call.manifest, event["manifest"]):
             call.manifest = event["manifest"]
@@ -98,13 +98,13 @@ class Pauses:
         """The agent's side answered a request, so it is no longer pending."""
         call = self._ledger.by_id.get(call_id or "") or self._by_request_id.get(request_id or "")
         self._for_browser.pop(call_id or request_id or "", None)
-        if call is not None and call.state is State.DRAFT:
+        if call is not None and call.state is DRAFT:
             call = call.earlier
         if call is None:
             return
-        if call.state is State.GATED:
+        if call.state is GATED:
             self._withdraw_card(call, answer.get("approved"), answer.get("reason"))
-        if answer.get("approved") is False and call.state in (State.GATED, State.RUNNING, *DORMANT):
+        if answer.get("approved") is False and call.state in (GATED, RUNNING, *DORMANT):
             self._calls.deny(call)
 
     def close(self, *, keep_cards: bool, completed: bool) -> list[Call]:
@@ -117,7 +117,7 @@ class Pauses:
                 if ledger.original(draft) is None:
                     self._calls.abandon(draft)
         for call in list(ledger.open):
-            if call.state is State.GATED and keep_cards:
+            if call.state is GATED and keep_cards:
                 waiting[call] = None
             elif call not in waiting:
                 self._calls.abandon(call)
@@ -128,30 +128,30 @@ class Pauses:
             for call in ledger.in_step:
                 # Beside a denied call, 6.0.0 and 7.0.0 never send the answer. The next turn
                 # restores the denial.
-                if call.state is State.DENIED:
-                    self._calls.fail(call, DENIED, State.DENIED)
+                if call.state is DENIED:
+                    self._calls.fail(call, DENIED_TEXT, DENIED)
         return list(waiting)
 
     def pending_approvals(self) -> list[PendingApproval]:
         return [
             PendingApproval(c.id, c.approval_id or c.id, c.name, c.shown_input, c.manifest)
             for c in self._ledger.open
-            if c.state is State.GATED
+            if c.state is GATED
         ]
 
     def _hand_off(self) -> dict[Call, None]:
         handed: dict[Call, None] = {}
         for id, name in self._for_browser.items():
             call = self._ledger.by_id[id]
-            if call.state is State.GATED:
+            if call.state is GATED:
                 continue
             self._calls.parse_pieces(call)
-            if call.state is not State.DRAFT and call.step != self._steps.current:
+            if call.state is not DRAFT and call.step != self._steps.current:
                 earlier, call = call, self._ledger.mention(id, call.name)
                 call.input = earlier.input
-            if call.state is State.DRAFT:
+            if call.state is DRAFT:
                 call = self._with_part(call, self._ledger.original(call))
-            self._calls.state_input(call, State.RUNNING, flag=False, name=name)
+            self._calls.state_input(call, RUNNING, flag=False, name=name)
             handed[call] = None
         return handed
 
@@ -171,7 +171,7 @@ class Pauses:
     def _show_card(self, call: Call) -> None:
         # Stating the input removes a card, so the three always go together, in this order.
         call.provider_executed = False
-        self._calls.state_input(call, State.GATED, flag=False)
+        self._calls.state_input(call, GATED, flag=False)
         approval_id = call.approval_id or call.id
         if self._signer is not None:
             card = Card(call.wire_id, call.name, call.shown_input, call.manifest)
@@ -201,7 +201,7 @@ class Pauses:
             if isinstance(reason, str):
                 response["reason"] = reason
             self._out.append(response)
-            self._ledger.move(call, State.APPROVED)
+            self._ledger.move(call, APPROVED)
             self._ledger.approved[call] = None
             return
         if self._sdk_version == 5:

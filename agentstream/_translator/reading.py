@@ -13,6 +13,8 @@ Fields = dict[str, Any]
 """A checked event. An optional field that was null is absent."""
 
 _MOST_KINDS_LOGGED = 100
+_SHORT = 64
+"""Ids and names of this length are not worth measuring."""
 # A surrogate pair may be cut between two events, so whoever joins these fields mends them.
 _STREAMED = ("delta",)
 
@@ -22,6 +24,8 @@ class _WrongType(Exception):
 
 
 def _string(copier: Copier, value: Any) -> Any:
+    if type(value) is str and len(value) < _SHORT and value.isascii():
+        return value
     if not isinstance(value, str):
         raise _WrongType("a string")
     return copier.copy(value)
@@ -35,7 +39,7 @@ def _piece(copier: Copier, value: Any) -> str:
 
 def _id(copier: Copier, value: Any) -> str:
     if type(value) is str and value:
-        return mend(copier.measured(value))
+        return value if len(value) < _SHORT and value.isascii() else mend(copier.measured(value))
     plain = copier.copy(value)
     if type(plain) is float and plain.is_integer():
         plain = int(plain)
@@ -85,7 +89,7 @@ _READERS: dict[Any, _FieldReader] = {
 
 class _Shape(NamedTuple):
     readers: dict[str, _FieldReader]
-    required: frozenset[str]
+    required: list[str]
     other_fields: _FieldReader | None
 
 
@@ -98,7 +102,7 @@ def _shapes() -> dict[str, _Shape]:
             name: _piece if name in _STREAMED else _READERS[hint] for name, hint in hints.items()
         }
         others = Copier.copy if event is events.Usage else None
-        shape = _Shape(readers, event.__required_keys__ - {"type"}, others)
+        shape = _Shape(readers, sorted(event.__required_keys__ - {"type"}), others)
         shapes.update(dict.fromkeys(types, shape))
     return shapes
 
@@ -144,8 +148,9 @@ class Reader:
                 if name in required or self._strict:
                     raise EventError(problem) from None
                 self.complain(type, problem, skipped="field")
-        if not required <= fields.keys():
-            raise EventError(f"`{min(required - fields.keys())}` is missing")
+        for name in required:
+            if name not in fields:
+                raise EventError(f"`{name}` is missing")
         # Keys that no type names are the agent's own, and need the same care as values.
         return copier.copy(fields) if other_fields else fields
 
