@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from agentstream import UIMessageStreamResponse, parse_request, reduce_events
-from agentstream.events import approval_request, tool_call
+from agentstream.events import approval_request
 from agentstream.manifest import Change, build
 
 from . import work
@@ -41,7 +41,7 @@ def _manifest(count: int) -> Exchange:
         {"path": f"src/{n}.py", "bytes": n, "digest": f"{n:064x}", "executable": False}
         for n in range(count)
     ]
-    return [_USER], [tool_call("c", "deploy", {}), approval_request("c", manifest={"files": files})]
+    return [_USER], [approval_request("c", "deploy", {}, manifest={"files": files})]
 
 
 _EXCHANGES: dict[str, tuple[int, Callable[[int], Exchange]]] = {

@@ -71,7 +71,8 @@ def verify(body: bytes, events: list[Event]) -> None:
     comparisons = {
         "deltas": (deltas_of(events), deltas_of(parts)),
         "calls": (
-            _fields(events, "tool_call", "id", "name", "input"),
+            _fields(events, "tool_call", "id", "name", "input")
+            + _fields(events, "tool-approval-request", "toolCallId", "toolName", "input"),
             _fields(parts, "tool-input-available", "toolCallId", "toolName", "input"),
         ),
         "results": (
