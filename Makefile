@@ -9,7 +9,7 @@ CLIENTS := tests/client/node_modules/.installed
 CHAT := .venv/.chat-installed
 PAGE := examples/chat/page
 
-.PHONY: chat test lint bench bench-docs fuzz demo golden schemas setup programs
+.PHONY: chat test compat lint bench bench-docs fuzz demo golden schemas setup programs
 
 test: lint setup
 	$(BIN)/pytest -n 2
@@ -24,6 +24,9 @@ bench: $(PEERS) programs
 
 bench-docs: BENCH = --write
 bench-docs: bench
+
+compat: setup
+	.ci/compat
 
 demo: $(CORE)
 	@$(BIN)/python examples/demo.py

@@ -17,7 +17,8 @@ async def with_keepalive(
     if not on_asyncio():
         raise RuntimeError("keepalive here needs asyncio. On trio, use UIMessageStreamResponse")
     queue: asyncio.Queue[bytes | None] = asyncio.Queue(1)
-    quiet_looks = 0
+    loop, closing, quiet_looks = asyncio.get_running_loop(), False, 0
+    timer: asyncio.TimerHandle
 
     async def pump() -> None:
         async with aclosing(chunks):
@@ -37,7 +38,6 @@ async def with_keepalive(
             queue.put_nowait(KEEPALIVE)
         timer = loop.call_later(period / _LOOKS_PER_PERIOD, look)
 
-    loop, closing = asyncio.get_running_loop(), False
     task = loop.create_task(pump())
     task.add_done_callback(wake)
     timer = loop.call_later(period / _LOOKS_PER_PERIOD, look)
