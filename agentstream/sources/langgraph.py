@@ -71,10 +71,16 @@ async def stream(
     """
     answers = read_answers(request)
     thread = Thread(graph, request, config or {}, list(answers.values()))
+    mapper = GraphMapper(
+        set(sharing_subgraphs(graph)) if subgraphs is None else subgraphs,
+        answered={answer.call_id for answer in answers.values()},
+        on_cards=thread.keep,
+    )
     input: Any
     if answers:
         input = Command(resume=resume_values(await thread.pauses(), answers, resume))
         spend(answers.values())  # An interrupt stays pending until its node has ended.
+        mapper.skip(await thread.task_results())
     else:
         input = {**(state or {}), "messages": await thread.begin_turn(keep_system, allow_url)}
 
@@ -84,11 +90,6 @@ async def stream(
         if answer.approved and is_own_card(answer):
             yield events.tool_result(answer.call_id, "Approved.")
 
-    mapper = GraphMapper(
-        set(sharing_subgraphs(graph)) if subgraphs is None else subgraphs,
-        answered={answer.call_id for answer in answers.values()},
-        on_cards=thread.keep,
-    )
     run = thread.graph.astream(input, thread.config, stream_mode=MODES, subgraphs=True, **options)
     async with aclosing(_events(run, mapper)) as mapped:
         async for event in mapped:

@@ -11,6 +11,8 @@ from agentstream import UIMessageStreamResponse, parse_request, sse_stream, ui_m
 from agentstream.testing import ChatClient
 
 RESPONSE = {"id": "r", "object": "response", "created_at": 1, "model": "gpt-test", "output": []}
+OSLO = ("weather", {"city": "Oslo"})
+DELETE_A, DELETE_B = ("delete", {"path": "a"}), ("delete", {"path": "b"})
 PNG = {"mediaType": "image/png", "url": "data:image/png;base64,aGk="}
 ELSEWHERE = {"mediaType": "image/png", "url": "https://files.example/a.png", "filename": "a.png"}
 

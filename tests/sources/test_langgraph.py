@@ -14,6 +14,7 @@ from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResu
 from langchain_core.tools import ToolException, tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.config import get_stream_writer
+from langgraph.func import entrypoint, task
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
 from langgraph.types import Command, interrupt
@@ -21,7 +22,10 @@ from langgraph.types import Command, interrupt
 from agentstream import events, parse_request, reduce_events
 from agentstream.sources import langgraph
 from tests.sources.frameworks import (
+    DELETE_A,
+    DELETE_B,
     ELSEWHERE,
+    OSLO,
     PNG,
     calls,
     chat_with,
@@ -128,8 +132,6 @@ def weather(city: str):
 
 
 weather.handle_tool_error = True
-OSLO = ("weather", {"city": "Oslo"})
-DELETE_A, DELETE_B = ("delete", {"path": "a"}), ("delete", {"path": "b"})
 
 
 @pytest.fixture(params=[True, False], ids=["checkpointer", "no checkpointer"])
@@ -497,6 +499,20 @@ async def test_an_interrupt_inside_a_tool_gates_that_call(checkpointer):
     reply = await chat.deny("c2")
     assert calls(reply) == [("c1", "output-available", "Paid."), ("c2", "output-denied", None)]
     assert heard(llm)[-1] == ("tool", "Not paid.")
+
+
+async def test_an_entrypoint_does_not_repeat_its_finished_tasks(checkpointer):
+    @task
+    async def draft():
+        return await model("Draft.").ainvoke("?")
+
+    @entrypoint(checkpointer)
+    async def flow(input):
+        return {"messages": [await draft(), AIMessage(f"Sent: {interrupt('Send?')}.")]}
+
+    chat = chat_on(flow)
+    await chat.send("Hi")
+    assert texts((await chat.approve()).parts) == ["Draft.", "Sent: True."]
 
 
 async def test_a_breakpoint_is_never_passed(deleted):

@@ -71,6 +71,10 @@ class GraphMapper:
         self._calls_by_task: dict[str, list[ToolCall]] = {}
         self._at_breakpoint = False
 
+    def skip(self, messages: list[BaseMessage]) -> None:
+        """These were shown before the pause."""
+        self._known |= {message.id for message in messages}
+
     def feed(self, chunk: Any) -> list[Event]:
         namespace, mode, payload = _unpack(chunk)
         if mode == "messages":
@@ -104,6 +108,8 @@ class GraphMapper:
             else:
                 self._withheld.add(message.id)
         elif isinstance(message, AIMessage):
+            if message.id and message.id in self._known and type(message) is not AIMessageChunk:
+                return
             yield from usage_of(message)
             node = string(about.get("langgraph_node"))
             task = string(about.get("langgraph_checkpoint_ns")).rpartition(":")[2]

@@ -14,7 +14,7 @@ from langgraph.types import StateSnapshot
 
 from ..._errors import AgentError
 from ..._json import dumps
-from ..._messages import NO_RESULT
+from ..._messages import NO_RESULT_TEXT
 from ..._request import ChatRequest, Decision
 from ...events import ApprovalRequest
 from .._answers import browser_outputs, expired, key_left_behind, key_of_answers, key_of_cards
@@ -87,6 +87,14 @@ class Thread:
         calls = list(_unanswered(snapshot))
         return [Pause(each.id, each.value, calls) for each in snapshot.interrupts]
 
+    async def task_results(self) -> list[BaseMessage]:
+        """An entrypoint's finished tasks return these again, and nothing in the stream says so."""
+        saved = await cast(BaseCheckpointSaver[Any], self.graph.checkpointer).aget_tuple(
+            self.config
+        )
+        writes = (saved and saved.pending_writes) or ()
+        return messages_in([value for _, channel, value in writes if channel == "__return__"])
+
     async def begin_turn(self, keep_system: bool, allow_url: AllowUrl) -> list[BaseMessage]:
         """The messages that the thread lacks. For a regenerate or an edit, it goes back first."""
         request = self._request
@@ -124,7 +132,9 @@ class Thread:
                 break
             if message.tool_call_id == call["id"]:
                 return message
-        text, succeeded = browser_outputs(self._request).get(call["id"] or "", (NO_RESULT, False))
+        text, succeeded = browser_outputs(self._request).get(
+            call["id"] or "", (NO_RESULT_TEXT, False)
+        )
         status = "success" if succeeded else "error"
         return ToolMessage(text, tool_call_id=call["id"], name=call["name"], status=status)
 
