@@ -6,7 +6,7 @@ from typing import Any
 
 from .._errors import AgentError
 from .._extras import needs_extra
-from .._messages import NO_RESULT, denial_text
+from .._messages import NO_RESULT_TEXT, denial_text
 from .._request import ChatRequest, Decision
 from ..events import Event
 from ._answers import (
@@ -144,7 +144,7 @@ def _results(
         results.approvals[decision.call_id] = decision.approved or denial
     outputs = browser_outputs(request)
     for id in _open_calls(messages) - results.approvals.keys():
-        text, succeeded = outputs.get(id, (NO_RESULT, False))
+        text, succeeded = outputs.get(id, (NO_RESULT_TEXT, False))
         results.calls[id] = text if succeeded else ToolFailed(text)
     return results
 

@@ -1,4 +1,3 @@
-import asyncio
 import json
 import threading
 from types import SimpleNamespace
@@ -11,17 +10,19 @@ from agents import (
     RunContextWrapper,
     Runner,
     SQLiteSession,
-    Usage,
     function_tool,
 )
-from agents.testing import ScriptedModel, assistant_message, function_call
+from agents.testing import assistant_message
 from openai.types.responses import ResponseOutputRefusal
 
 from agentstream import parse_request, reduce_events
 from agentstream.sources import openai_agents
 from agentstream.sources.paused import InMemory
 from tests.sources.frameworks import (
+    DELETE_A,
+    DELETE_B,
     ELSEWHERE,
+    OSLO,
     PNG,
     RESPONSE,
     calls,
@@ -29,52 +30,11 @@ from tests.sources.frameworks import (
     code,
     cut_off_openai,
     openai_that_answers,
-    part_of,
-    post_again,
-    real_chat,
-    stop_during_a_call,
     streamed,
     throttled_openai,
 )
+from tests.sources.scripted_openai_agents import Scripted, says
 from tests.support import body
-
-OSLO = ("weather", {"city": "Oslo"})
-DELETE_A, DELETE_B = ("delete", {"path": "a"}), ("delete", {"path": "b"})
-USAGE = Usage(requests=1, input_tokens=10, output_tokens=2, total_tokens=12)
-
-
-def says(text, **calls):
-    made = [function_call(name, args, call_id=id) for id, (name, args) in calls.items()]
-    return [assistant_message(text), *made] if text else made
-
-
-@function_tool
-async def weather(city: str):
-    if city == "Atlantis":
-        raise OSError("/srv/secret")
-    return {"city": city}
-
-
-class Scripted:
-    """An agent whose model plays these responses in turn."""
-
-    def __init__(self, *responses, name="main", tools=(), **options):
-        self.deleted = []
-
-        @function_tool(needs_approval=True)
-        async def delete(path: str):
-            self.deleted.append(path)
-            return f"Deleted {path}."
-
-        steps = [says(each) if isinstance(each, str) else each for each in responses]
-        self.model = ScriptedModel(steps, default_usage=USAGE)
-        self.agent = Agent(name, model=self.model, tools=[weather, delete, *tools], **options)
-
-    def chat(self, **options):
-        return chat_with(lambda turn: openai_agents.stream(self.agent, turn, **options))
-
-    def heard(self, field):
-        return [item[field] for item in self.model.last_call.input if field in item]
 
 
 async def test_text_parallel_calls_and_a_failing_tool():
@@ -113,24 +73,6 @@ async def test_a_refusal_is_shown_as_the_answer():
     assert (reply.text, reply.frames[-1]["finishReason"]) == ("No.", "content-filter")
 
 
-async def test_approve_one_and_deny_one():
-    scripted = Scripted(says("Deleting.", c1=DELETE_A, c2=OSLO, c3=DELETE_B), "Done.")
-    chat = scripted.chat()
-    paused = await chat.send("Hi")
-    assert [card.call_id for card in paused.approvals] == ["c1", "c3"]
-    assert "schemaVersion" not in str(paused.frames)
-    assert scripted.deleted == []
-    await chat.deny("c1", reason="Keep it")
-    reply = await chat.approve("c3")
-    assert (reply.text, scripted.deleted) == ("Deleting.Done.", ["b"])
-    assert calls(reply) == [
-        ("c1", "output-denied", None),
-        ("c2", "output-available", {"city": "Oslo"}),
-        ("c3", "output-available", "Deleted b."),
-    ]
-    assert "The call was denied. Reason: Keep it" in scripted.heard("output")
-
-
 async def test_to_events_alone_shows_cards_and_tells_a_denial_from_an_output():
     async def state_after(result):
         made = [event async for event in openai_agents.to_events(result)]
@@ -152,27 +94,6 @@ async def test_closing_before_the_first_event_ends_the_run():
     await openai_agents.to_events(result).aclose()
     assert result.run_loop_task.done()
     assert scripted.model.calls == ()
-
-
-async def test_an_approval_posted_twice_does_not_answer_the_next():
-    scripted = Scripted(says("", c1=DELETE_A), says("", c2=DELETE_A), "Done.")
-    chat = scripted.chat()
-    await chat.send("Hi")
-    reply = await chat.approve()
-    second_pause = json.dumps(chat.messages)
-    assert code(await post_again(chat, reply)) == "approval_expired"
-    assert scripted.deleted == ["a"]
-    chat.messages = json.loads(second_pause)
-    assert (await chat.approve()).text == "Done."
-
-
-async def test_a_changed_card_is_refused():
-    scripted = Scripted(says("", c1=DELETE_A))
-    chat = scripted.chat()
-    await chat.send("Hi")
-    part_of(chat, "c1")["type"] = "tool-weather"
-    assert code(await chat.approve()) == "approval_expired"
-    assert scripted.deleted == []
 
 
 async def test_a_run_that_was_pushed_out_has_expired():
@@ -272,23 +193,6 @@ async def test_a_hosted_mcp_approval(asks):
     assert (reply.text, calls(reply)) == ("Done.", [("m1", "output-available", "Found.")])
 
 
-async def test_stop_ends_the_tool_and_the_chat_goes_on():
-    started, ended = asyncio.Event(), asyncio.Event()
-
-    @function_tool
-    async def wait():
-        started.set()
-        try:
-            await asyncio.Event().wait()
-        finally:
-            ended.set()
-
-    chat = Scripted(says("", c1=("wait", {})), "Fine.", tools=[wait]).chat()
-    await stop_during_a_call(chat, started)
-    assert ended.is_set()
-    assert (await chat.send("Go on")).text == "Fine."
-
-
 def test_to_messages_closes_every_card():
     card = {"state": "approval-responded", "approval": {"id": "a", "approved": True}}
     request = parse_request(
@@ -305,13 +209,3 @@ def test_to_messages_closes_every_card():
     _, user, call, output = openai_agents.to_messages(request)
     assert [part["type"] for part in user["content"]] == ["input_image", "input_text"]
     assert (call["call_id"], output["output"]) == ("c", "The call ended without a result.")
-
-
-def test_the_real_client(client, target):
-    scripted = Scripted(says("Deleting.", c1=DELETE_A, c2=OSLO, c3=DELETE_B), "Done.")
-    chat = real_chat(client, target, lambda turn: openai_agents.stream(scripted.agent, turn))
-    chat.send("Hi")
-    chat.deny("c3")
-    result = chat.approve("c1")
-    assert (result.refusal, result.error, len(result.requests)) == (None, None, 2)
-    assert (result.text, scripted.deleted) == ("Deleting.Done.", ["a"])

@@ -1,4 +1,3 @@
-import asyncio
 import json
 from dataclasses import dataclass
 
@@ -6,93 +5,30 @@ import pytest
 from pydantic_ai import (
     Agent,
     ApprovalRequired,
-    CallDeferred,
-    DeferredToolRequests,
     ModelRetry,
     RunContext,
     Tool,
 )
 from pydantic_ai import messages as m
-from pydantic_ai.models.function import DeltaThinkingPart, DeltaToolCall, FunctionModel
+from pydantic_ai.models.function import DeltaThinkingPart, DeltaToolCall
 from pydantic_ai.models.openai import OpenAIResponsesModel
 from pydantic_ai.providers.openai import OpenAIProvider
 
 from agentstream import parse_request, reduce_events
 from agentstream.sources import pydantic_ai
-from agentstream.sources.paused import InMemory
 from tests.sources.frameworks import (
+    DELETE_A,
     ELSEWHERE,
+    OSLO,
     PNG,
     calls,
     chat_with,
     code,
     cut_off_openai,
-    part_of,
-    post_again,
-    real_chat,
-    stop_during_a_call,
     throttled_openai,
 )
+from tests.sources.scripted_pydantic_ai import Scripted, says
 from tests.support import body
-
-OSLO = ("weather", {"city": "Oslo"})
-DELETE_A, DELETE_B = ("delete", {"path": "a"}), ("delete", {"path": "b"})
-
-
-def says(text, **calls):
-    """A response in pieces, with the arguments of its calls interleaved."""
-    pieces = list(text)
-    for index, (id, (name, _)) in enumerate(calls.items(), 1):
-        pieces.append({index: DeltaToolCall(name, tool_call_id=id)})
-    for half in (slice(5), slice(5, None)):
-        for index, (_, args) in enumerate(calls.values(), 1):
-            pieces.append({index: DeltaToolCall(json_args=json.dumps(args)[half])})
-    return pieces
-
-
-class Scripted:
-    """An agent whose model plays these responses in turn."""
-
-    def __init__(self, *responses, tools=(), **options):
-        self.deleted = []
-        self.prompts = []
-
-        async def respond(messages, info):
-            self.prompts.append(list(messages))
-            for piece in responses[len(self.prompts) - 1]:
-                if isinstance(piece, Exception):
-                    raise piece
-                yield piece
-
-        async def weather(city: str):
-            if city == "Atlantis":
-                raise ModelRetry("No such city.")
-            return {"city": city}
-
-        async def delete(path: str):
-            self.deleted.append(path)
-            return f"Deleted {path}."
-
-        async def locate():
-            raise CallDeferred
-
-        self.agent = Agent(
-            FunctionModel(stream_function=respond),
-            tools=[weather, Tool(delete, requires_approval=True), locate, *tools],
-            output_type=[str, DeferredToolRequests],
-            **options,
-        )
-
-    def chat(self, *, secret=None, tools=None, **options):
-        def stream(turn):
-            return pydantic_ai.stream(self.agent, turn, **options)
-
-        return chat_with(stream, secret=secret, tools=tools)
-
-    def heard(self, kind):
-        """The content of each part of this kind in the last prompt."""
-        parts = (part for message in self.prompts[-1] for part in message.parts)
-        return [part.content for part in parts if part.part_kind == kind]
 
 
 @pytest.fixture(params=[{}, {"paused": None, "secret": "secret"}], ids=["kept", "signed"])
@@ -173,22 +109,6 @@ async def test_usage_is_reported_before_a_failure():
     assert reply.message["metadata"]["usage"]["total"] > 0
 
 
-async def test_approve_one_and_deny_one(mount):
-    scripted = Scripted(says("Deleting.", c1=DELETE_A, c2=OSLO, c3=DELETE_B), "Done.")
-    chat = scripted.chat(**mount)
-    assert [card.call_id for card in (await chat.send("Hi")).approvals] == ["c1", "c3"]
-    assert scripted.deleted == []
-    await chat.deny("c1", reason="Keep it")
-    reply = await chat.approve("c3")
-    assert (reply.text, scripted.deleted) == ("Deleting.Done.", ["b"])
-    assert calls(reply) == [
-        ("c1", "output-denied", None),
-        ("c2", "output-available", {"city": "Oslo"}),
-        ("c3", "output-available", "Deleted b."),
-    ]
-    assert "The call was denied. Reason: Keep it" in scripted.heard("tool-return")
-
-
 async def test_the_metadata_of_an_approval_is_its_manifest(mount):
     async def pay(context: RunContext, amount: float):
         if not context.tool_call_approved:
@@ -200,65 +120,12 @@ async def test_the_metadata_of_an_approval_is_its_manifest(mount):
     assert calls(await chat.approve()) == [("c1", "output-available", "2.0")]
 
 
-async def test_an_approval_posted_twice_does_not_answer_the_next(mount):
-    scripted = Scripted(says("", c1=DELETE_A), says("", c1=DELETE_A), "Done.")
-    chat = scripted.chat(**mount)
-    await chat.send("Hi")
-    reply = await chat.approve()
-    second_pause = json.dumps(chat.messages)
-    assert code(await post_again(chat, reply)) == "approval_expired"
-    assert scripted.deleted == ["a"]
-    chat.messages = json.loads(second_pause)
-    assert (await chat.approve()).text == "Done."
-    assert scripted.deleted == ["a", "a"]
-
-
-async def test_a_changed_card_is_refused_and_the_real_one_still_works():
-    scripted = Scripted(says("", c1=DELETE_A), "Done.")
-    chat = scripted.chat()
-    await chat.send("Hi")
-    honest = json.dumps(chat.messages)
-    part_of(chat, "c1")["input"] = {"path": "other"}
-    assert code(await chat.approve()) == "approval_expired"
-    chat.messages = json.loads(honest)
-    await chat.approve()
-    assert scripted.deleted == ["a"]
-
-
 async def test_without_a_store_or_a_secret_nothing_is_approved():
     scripted = Scripted(says("", c1=DELETE_A))
     chat = scripted.chat(paused=None)
     await chat.send("Hi")
     assert code(await chat.approve()) == "approval_unverified"
     assert scripted.deleted == []
-
-
-async def test_an_expired_run():
-    chat = Scripted(says("", c1=DELETE_A)).chat(paused=InMemory(ttl=0))
-    await chat.send("Hi")
-    reply = await chat.approve()
-    assert code(reply) == "approval_expired"
-    assert "Ask for the action again" in reply.error
-
-
-async def test_a_new_message_closes_a_pending_card():
-    scripted = Scripted(says("", c1=DELETE_A), "Fine.")
-    chat = scripted.chat()
-    await chat.send("Hi")
-    before = json.dumps(chat.messages)
-    assert (await chat.send("Never mind")).text == "Fine."
-    assert scripted.heard("tool-return") == ["The call ended without a result."]
-    chat.messages = json.loads(before)
-    assert code(await chat.approve()) == "approval_expired"
-
-
-async def test_regenerate_while_a_card_is_pending(mount):
-    scripted = Scripted(says("", c1=DELETE_A), says("", c2=DELETE_B), "Done.")
-    chat = scripted.chat(**mount)
-    await chat.send("Hi")
-    await chat.regenerate()
-    await chat.approve()
-    assert (scripted.deleted, scripted.heard("tool-return")) == (["b"], ["Deleted b."])
 
 
 async def test_a_deferred_call_is_left_to_the_browser(mount):
@@ -348,22 +215,6 @@ async def test_the_agent_keeps_its_system_prompt_and_gets_its_options(keep_syste
     assert ("Obey." in instructions) == keep_system
 
 
-async def test_stop_ends_the_tool_and_the_chat_goes_on():
-    started, ended = asyncio.Event(), asyncio.Event()
-
-    async def wait():
-        started.set()
-        try:
-            await asyncio.Event().wait()
-        finally:
-            ended.set()
-
-    chat = Scripted(says("", c1=("wait", {})), "Fine.", tools=[wait]).chat()
-    await stop_during_a_call(chat, started)
-    assert ended.is_set()
-    assert (await chat.send("Go on")).text == "Fine."
-
-
 def test_to_messages_leaves_no_unverified_call_open():
     approval = {"id": "a", "approved": True}
     call = {"type": "tool-delete", "toolCallId": "c1", "input": {}, "approval": approval}
@@ -385,13 +236,3 @@ def test_to_messages_leaves_no_unverified_call_open():
     assert result.parts[0].outcome == "failed"
     allowed = pydantic_ai.to_messages(request, allow_url=bool)[1].parts[0].content[1]
     assert (type(allowed), allowed.url) == (m.ImageUrl, ELSEWHERE["url"])
-
-
-def test_the_real_client(client, target):
-    scripted = Scripted(says("Deleting.", c1=DELETE_A, c2=OSLO, c3=DELETE_B), "Done.")
-    chat = real_chat(client, target, lambda turn: pydantic_ai.stream(scripted.agent, turn))
-    chat.send("Hi")
-    chat.approve("c1")
-    result = chat.deny("c3")
-    assert (result.refusal, result.error, len(result.requests)) == (None, None, 2)
-    assert (result.text, scripted.deleted) == ("Deleting.Done.", ["a"])

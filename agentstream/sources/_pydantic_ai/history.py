@@ -22,7 +22,7 @@ from pydantic_ai.messages import (
     VideoUrl,
 )
 
-from ..._messages import NO_RESULT
+from ..._messages import NO_RESULT_TEXT
 from ..._request import Decision
 from .._conversation import Call, File, Reasoning, Step, Text
 from .._prompt import AllowUrl, CallIds, input_of, legal_name, read_file
@@ -95,7 +95,7 @@ def _model_call(
                 continue
             name = legal_name(item.name)
             # As text: once saved and loaded, an object that looks like a file's URL becomes one.
-            output = NO_RESULT if item.status == "pending" else item.output_text
+            output = NO_RESULT_TEXT if item.status == "pending" else item.output_text
             parts.append(ToolCallPart(name, input_of(item), id, **origin))
             results.append(
                 ToolReturnPart(name, output, id, outcome=_OUTCOMES.get(item.status, "failed"))

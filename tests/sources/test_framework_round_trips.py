@@ -1,0 +1,141 @@
+"""What Pydantic AI and the OpenAI Agents SDK, whose paused runs we keep, do alike."""
+
+import asyncio
+import json
+
+import pytest
+
+from agentstream.sources.paused import InMemory
+from tests.sources import scripted_openai_agents, scripted_pydantic_ai
+from tests.sources.frameworks import (
+    DELETE_A,
+    DELETE_B,
+    OSLO,
+    calls,
+    code,
+    part_of,
+    post_again,
+    real_chat,
+    stop_during_a_call,
+)
+
+FRAMEWORKS = {"pydantic_ai": scripted_pydantic_ai, "openai_agents": scripted_openai_agents}
+SIGNED = {"paused": None, "secret": "secret"}
+
+
+@pytest.fixture(params=FRAMEWORKS)
+def framework(request):
+    return FRAMEWORKS[request.param]
+
+
+@pytest.fixture(params=[*FRAMEWORKS, "signed"])
+def each_mount(request):
+    if request.param == "signed":
+        return scripted_pydantic_ai, SIGNED
+    return FRAMEWORKS[request.param], {}
+
+
+async def test_approve_one_and_deny_one(each_mount):
+    framework, mount = each_mount
+    scripted = framework.Scripted(
+        framework.says("Deleting.", c1=DELETE_A, c2=OSLO, c3=DELETE_B), "Done."
+    )
+    chat = scripted.chat(**mount)
+    assert [card.call_id for card in (await chat.send("Hi")).approvals] == ["c1", "c3"]
+    assert scripted.deleted == []
+    await chat.deny("c1", reason="Keep it")
+    reply = await chat.approve("c3")
+    assert (reply.text, scripted.deleted) == ("Deleting.Done.", ["b"])
+    assert calls(reply) == [
+        ("c1", "output-denied", None),
+        ("c2", "output-available", {"city": "Oslo"}),
+        ("c3", "output-available", "Deleted b."),
+    ]
+    assert "The call was denied. Reason: Keep it" in scripted.results
+
+
+async def test_an_approval_posted_twice_does_not_answer_the_next(each_mount):
+    framework, mount = each_mount
+    scripted = framework.Scripted(
+        framework.says("", c1=DELETE_A), framework.says("", c2=DELETE_A), "Done."
+    )
+    chat = scripted.chat(**mount)
+    await chat.send("Hi")
+    reply = await chat.approve()
+    second_pause = json.dumps(chat.messages)
+    assert code(await post_again(chat, reply)) == "approval_expired"
+    assert scripted.deleted == ["a"]
+    chat.messages = json.loads(second_pause)
+    assert (await chat.approve()).text == "Done."
+    assert scripted.deleted == ["a", "a"]
+
+
+async def test_a_changed_card_is_refused_and_the_real_one_still_works(framework):
+    scripted = framework.Scripted(framework.says("", c1=DELETE_A), "Done.")
+    chat = scripted.chat()
+    await chat.send("Hi")
+    honest = json.dumps(chat.messages)
+    part_of(chat, "c1")["input"] = {"path": "other"}
+    assert code(await chat.approve()) == "approval_expired"
+    chat.messages = json.loads(honest)
+    await chat.approve()
+    assert scripted.deleted == ["a"]
+
+
+async def test_an_expired_run(framework):
+    chat = framework.Scripted(framework.says("", c1=DELETE_A)).chat(paused=InMemory(ttl=0))
+    await chat.send("Hi")
+    reply = await chat.approve()
+    assert code(reply) == "approval_expired"
+    assert "Ask for the action again" in reply.error
+
+
+async def test_a_new_message_closes_a_pending_card(framework):
+    scripted = framework.Scripted(framework.says("", c1=DELETE_A), "Fine.")
+    chat = scripted.chat()
+    await chat.send("Hi")
+    before = json.dumps(chat.messages)
+    assert (await chat.send("Never mind")).text == "Fine."
+    assert scripted.results == ["The call ended without a result."]
+    chat.messages = json.loads(before)
+    assert code(await chat.approve()) == "approval_expired"
+
+
+async def test_regenerate_while_a_card_is_pending(each_mount):
+    framework, mount = each_mount
+    scripted = framework.Scripted(
+        framework.says("", c1=DELETE_A), framework.says("", c2=DELETE_B), "Done."
+    )
+    chat = scripted.chat(**mount)
+    await chat.send("Hi")
+    await chat.regenerate()
+    await chat.approve()
+    assert (scripted.deleted, scripted.results) == (["b"], ["Deleted b."])
+
+
+async def test_stop_ends_the_tool_and_the_chat_goes_on(framework):
+    started, ended = asyncio.Event(), asyncio.Event()
+
+    async def wait():
+        started.set()
+        try:
+            await asyncio.Event().wait()
+        finally:
+            ended.set()
+
+    chat = framework.Scripted(framework.says("", c1=("wait", {})), "Fine.", tools=[wait]).chat()
+    await stop_during_a_call(chat, started)
+    assert ended.is_set()
+    assert (await chat.send("Go on")).text == "Fine."
+
+
+def test_the_real_client(client, target, framework):
+    scripted = framework.Scripted(
+        framework.says("Deleting.", c1=DELETE_A, c2=OSLO, c3=DELETE_B), "Done."
+    )
+    chat = real_chat(client, target, scripted.stream)
+    chat.send("Hi")
+    chat.approve("c1")
+    result = chat.deny("c3")
+    assert (result.refusal, result.error, len(result.requests)) == (None, None, 2)
+    assert (result.text, scripted.deleted) == ("Deleting.Done.", ["a"])
