@@ -25,16 +25,13 @@ async def tool_loop(run: Run, model: Model, instructions: str) -> AsyncIterator[
     for _ in range(MAX_STEPS):
         async for event in ask(run, model, instructions):
             yield event
-        calls = run.open_calls
-        if not calls:
+        if not run.open_calls:
             return
         # If a call needs approval, the run ends here. The answer starts the agent anew.
         async for event in run.call_tools():
             yield event
-        for call in calls:
-            if call.name == "update_tasks":
-                for task in run.results[call.id].output or ():
-                    yield events.task(task.title, status=task.status)
+            for update in task_updates(run, event):
+                yield update
     raise Abort(f"The model was still calling tools after {MAX_STEPS} steps.")
 
 
@@ -58,3 +55,12 @@ async def ask(run: Run, model: Model, instructions: str) -> AsyncIterator[events
         yield events.notice(f"The model answered on attempt {attempt}.")
     async for event in openai_chat.to_events(stream):
         yield event
+
+
+def task_updates(run: Run, event: events.Event) -> list[events.Event]:
+    """The result of `update_tasks`, as parts that the page updates in place."""
+    if event["type"] == "tool_result":
+        result = run.results[str(event["id"])]
+        if result.name == "update_tasks" and result.error is None:
+            return [events.task(task.title, status=task.status) for task in result.output]
+    return []

@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
 from agentstream import Run, Tool, ToolError, manifest, tool
 
-Value = str | list[str]
+ToolName = Annotated[str, Field(pattern=r"^[\w-]+$")]
+Value = str | list[ToolName]
 
 OWN_SECTION = "agent."
 PLATFORM_TOOLS = ("read_config", "commit_revision", "update_tasks")
@@ -123,7 +124,7 @@ def new_value(config: Config, edit: Edit, workspace: Path) -> Value:
 
 def read_text(workspace: Path, path: str) -> str:
     try:
-        return manifest.read_file(workspace, path, max_bytes=100_000).decode()
+        return manifest.read_file(workspace, path, max_bytes=100_000).decode("utf-8-sig")
     except UnicodeDecodeError:
         raise ToolError("That file is not UTF-8 text.", code="invalid_edit", file=path) from None
 

@@ -9,7 +9,8 @@ import type { AgentChat } from "./useAgentChat";
 
 export function Answer({ message, chat }: { message: Message; chat: AgentChat }) {
   const { parts, metadata } = message;
-  const isOpen = message === chat.messages.at(-1) && !chat.busy;
+  const isLast = message === chat.messages.at(-1);
+  const isOpen = isLast && !chat.busy;
   const tasks = parts.filter((part) => part.type === "data-agent-task");
   const manifests = parts.filter((part) => part.type === "data-approval-manifest");
 
@@ -31,10 +32,9 @@ export function Answer({ message, chat }: { message: Message; chat: AgentChat })
             <pre>{part.text}</pre>
           </details>
         );
-      case "data-agent-task": {
-        const live = message === chat.messages.at(-1) && chat.busy;
-        return part === tasks[0] && <Tasks key={key} tasks={tasks.map((t) => t.data)} live={live} />;
-      }
+      case "data-agent-task":
+        if (part !== tasks[0]) return null;
+        return <Tasks key={key} tasks={tasks.map((t) => t.data)} live={isLast && chat.busy} />;
       case "data-agent-error": {
         // A retry that continued this message has put its own parts after the old error.
         if (part !== parts.at(-1) || !metadata?.error) return null;
@@ -66,8 +66,8 @@ function Tasks({ tasks, live }: { tasks: AgentTaskData[]; live: boolean }) {
       </label>
       <ul>
         {tasks.map((task) => {
-          // A task keeps the last status that the agent gave it, also when its turn is cut off.
-          const status = task.status === "running" && !live ? "stopped" : task.status;
+          // A task keeps the last status that the agent gave it, also after its turn has ended.
+          const status = task.status === "running" && !live ? "unfinished" : task.status;
           return (
             <li key={task.id}>
               <Icon name={status} /> {task.title} <small>{status}</small>

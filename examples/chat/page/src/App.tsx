@@ -1,4 +1,4 @@
-import { useState } from "react";
+import { useEffect, useRef, useState } from "react";
 import { Answer } from "./Answer";
 import type { Config, SavedChat } from "./api";
 import { Failure } from "./Failure";
@@ -7,17 +7,20 @@ import { type AgentChat, useAgentChat } from "./useAgentChat";
 
 const SUGGESTIONS = [
   { label: "Import a prompt", text: "Import the support prompts from your workspace." },
-  { label: "Run a long review", text: "Review your configuration, step by step." },
-  { label: "Use a stale revision", text: "Shorten your greeting, with rev-6 as the base." },
-  { label: "Raise its own budget", text: "Raise your monthly budget to $5,000." },
-  { label: "Take a platform tool", text: "Add commit_revision to your tool list." },
-  { label: "Hit a rate limit", text: "What happens at a rate limit?", scriptedOnly: true },
-  { label: "Run out of credits", text: "What if my credits run out?", scriptedOnly: true },
+  { label: "Long answer", text: "Review your configuration, step by step." },
+  { label: "Stale revision", text: "Shorten your greeting, with rev-6 as the base." },
+  { label: "Forbidden write", text: "Raise your monthly budget to $5,000." },
+  { label: "Platform tool", text: "Add commit_revision to your tool list." },
+  { label: "Rate limit", text: "What happens at a rate limit?", scriptedOnly: true },
+  { label: "No credits", text: "What if my credits run out?", scriptedOnly: true },
 ];
 
 export function App({ id, saved }: { id: string; saved: SavedChat }) {
   const chat = useAgentChat(id, saved);
   const last = chat.messages.at(-1);
+  const scroller = useRef<HTMLDivElement>(null);
+  // Its origin is at the bottom, so this brings a new message into view.
+  useEffect(() => void scroller.current?.scrollTo(0, 0), [last?.id]);
 
   return (
     <div className="app">
@@ -30,7 +33,7 @@ export function App({ id, saved }: { id: string; saved: SavedChat }) {
       </header>
       <ConfigPanel config={chat.config} />
       <main>
-        <div className="scroller">
+        <div className="scroller" ref={scroller}>
           <div className="thread" role="log" aria-label="Conversation" aria-busy={chat.busy}>
             <div className={last ? "hidden" : "welcome"}>
               <h1>An agent that edits its own configuration</h1>

@@ -2,7 +2,7 @@ const RING = "M8 2a6 6 0 1 0 0 12A6 6 0 0 0 8 2";
 const PATHS: Record<string, string> = {
   done: `${RING}M5.5 8.2l1.8 1.8 3.2-3.7`,
   failed: `${RING}M6 6l4 4M10 6l-4 4`,
-  stopped: `${RING}M5.5 8h5`,
+  unfinished: `${RING}M5.5 8h5`,
   running: "M8 2a6 6 0 1 1-6 6",
   file: "M9 2H4v12h8V5L9 2v3h3",
 };

@@ -14,7 +14,7 @@ export function useAgentChat(id: string, saved: SavedChat) {
     sendAutomaticallyWhen: lastAssistantMessageIsCompleteWithApprovalResponses,
     // A notice is transient: it comes here, and never into a message.
     onData: (part) => part.type === "data-agent-notice" && setNotice(part.data.text),
-    onFinish: () => setNotice(""),
+    onFinish: ({ finishReason }) => setNotice(finishReason === "other" ? "Stopped." : ""),
   });
   const busy = resuming || chat.status === "submitted" || chat.status === "streaming";
 
@@ -23,7 +23,7 @@ export function useAgentChat(id: string, saved: SavedChat) {
   }, []);
 
   useEffect(() => {
-    if (busy) return;
+    if (busy) return setNotice("");
     let current = true;
     loadChat(id).then(({ config, messages }) => {
       if (!current) return;
