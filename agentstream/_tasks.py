@@ -99,7 +99,8 @@ class Job:
             # Armed from within: a task cancelled before its first step never runs its `finally`.
             self._interrupt = cast(asyncio.Task[None], asyncio.current_task()).cancel
             if self.cancelled:
-                self.cancel()
+                # Not at once: if the work never suspends, it would be the clean-up that is hit.
+                asyncio.get_running_loop().call_soon(self.cancel)
             await work()
 
         await outlast(asyncio.create_task(armed()), on_cancel=self.cancel)
