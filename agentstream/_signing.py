@@ -63,9 +63,12 @@ class Signer:
         """The input exactly as the agent gave it. Raises `RequestError`."""
         head, _, signature = signed_id.rpartition(".")
         subject = self._subject(head, card)
-        if not signature.isascii() or not any(
+        signed = signature.isascii() and any(
             hmac.compare_digest(signature, _signature(key, subject)) for key in self.keys
-        ):
+        )
+        # The two halves of a surrogate pair sign as their character does, yet are another string.
+        shown = [self.chat_id, *card]
+        if not signed or json.loads(json.dumps(shown)) != shown:
             raise RequestError("An approval does not match what this chat was asked to approve.")
         claims = head.rpartition(_FORMAT_1)[2]
         expiry, _, repairs = json.loads(base64.urlsafe_b64decode(claims + "=="))
