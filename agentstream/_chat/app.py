@@ -110,10 +110,10 @@ class ChatApp:
             if chat_id in self._producers or not await mirror.begin():
                 raise RequestError(_BUSY, status_code=409)
             turn = self._turn(request, await approvals.spend(), approvals, http)
+            producer = Producer(turn, mirror, approvals, self._config)
         except BaseException:
             await mirror.give_up()
             raise
-        producer = Producer(turn, mirror, approvals, self._config)
         self._producers[chat_id] = producer
 
         async def respond(scope: Scope, receive: Receive, send: Send) -> None:
@@ -127,9 +127,7 @@ class ChatApp:
         run_id = await self._store.running(chat_id)
         if run_id is None:
             return Response(status_code=204, headers=NO_STORE)
-        return self._reader(
-            follow(self._store, chat_id, run_id, self._sdk_version, self._config.errors)
-        )
+        return self._reader(follow(self._store, chat_id, run_id, self._sdk_version, self._config))
 
     async def _stop(self, http: Request) -> ASGIApp:
         """It answers once the run has ended, so that the page may send again at once."""

@@ -6,6 +6,7 @@ from typing import Any
 
 import anyio
 
+from .._agent import RunConfig
 from .._classifier import ErrorPolicy, failure_for
 from .._json import loads
 from .._parts import Part, SdkVersion
@@ -21,7 +22,7 @@ _NOT_A_DELTA = re.compile(rb'^data: (\{(?!"type":"[a-z-]+-delta","(?:id|toolCall
 
 
 async def follow(
-    store: Store, chat_id: str, run_id: str, sdk_version: SdkVersion, errors: ErrorPolicy
+    store: Store, chat_id: str, run_id: str, sdk_version: SdkVersion, config: RunConfig
 ) -> AsyncGenerator[bytes, None]:
     index, pause, more = 0, 0.0, True
     last_reply = anyio.current_time()
@@ -40,8 +41,8 @@ async def follow(
                 return
             outline += _NOT_A_DELTA.findall(batch)
         pause = _SHORTEST_PAUSE if batch else min(pause * 1.5 or _SHORTEST_PAUSE, _LONGEST_PAUSE)
-    parts = [loads(frame) for frame in outline]
-    yield encode_frames(_ending_of_lost_run(parts, sdk_version, errors)) + DONE
+    parts = [loads(frame, max_depth=2 * config.limits.json_depth) for frame in outline]
+    yield encode_frames(_ending_of_lost_run(parts, sdk_version, config.errors)) + DONE
 
 
 def _ending_of_lost_run(

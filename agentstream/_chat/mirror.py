@@ -27,7 +27,10 @@ class Mirror:
         """The chat is free for the next run, as far as this one can tell."""
 
     async def begin(self) -> bool:
-        self._holds_lease = await self._store.begin(*self._ids)
+        # A read goes first. A hung store carries out a write when it wakes, long after our 503.
+        if await self._store.running(self._ids[0]) is None:
+            self._holds_lease = True  # It may, even if no reply comes.
+            self._holds_lease = await self._store.begin(*self._ids)
         return self._holds_lease
 
     async def copy(self, source: Log, opening: bytes, on_stop: Callable[[], None]) -> None:

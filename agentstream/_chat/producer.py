@@ -8,6 +8,7 @@ import anyio.lowlevel
 
 from .._agent import RunConfig
 from .._classifier import failure_for
+from .._errors import RequestError
 from .._sse import DONE, encode_frames
 from .._tasks import Job, logged
 from .._turn import Turn
@@ -37,6 +38,9 @@ class Producer:
         earlier = restated(translator.continued, translator.sdk_version, config.limits)
         self._replay_opening = encode_frames([start, *earlier, *rest])
         self._room = config.limits.stream_bytes - len(self._replay_opening)
+        if self._room < 0:
+            limit = f"{config.limits.stream_bytes} bytes (stream_bytes)"
+            raise RequestError(f"The message is over the limit of {limit}.", status_code=413)
         self.log.append(encode_frames(turn.opening))
 
     def stop(self) -> None:

@@ -26,11 +26,15 @@ def restated(message: UIMessage | None, sdk_version: SdkVersion, limits: Limits)
         return []
     # The request's own limit has bounded it, and its depth is no longer that of one value.
     roomy = replace(limits, event_bytes=4 * limits.request_bytes, json_depth=2 * limits.json_depth)
-    return list(_parts(plain(message, roomy), sdk_version))
+    # Strings stay as they are: an id must match the one in the parts that follow.
+    return [
+        {key: item if isinstance(item, str) else plain(item, roomy) for key, item in part.items()}
+        for part in _parts(message, sdk_version)
+    ]
 
 
 def _parts(message: UIMessage, sdk_version: SdkVersion) -> Iterator[dict[str, Any]]:
-    if message.get("metadata") is not None:
+    if isinstance(message.get("metadata"), dict):
         yield {"type": "message-metadata", "messageMetadata": message["metadata"]}
     calls = {id(call.part): call for call in shown_calls(message)}
     in_step = False

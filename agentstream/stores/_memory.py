@@ -5,9 +5,8 @@ from dataclasses import dataclass, field
 from time import monotonic
 
 from .._limits import MIB
-from ._store import Lease, Page, StoreError, check_positive
+from ._store import PAGE_BYTES, PAGE_CHUNKS, Lease, Page, StoreError, check_positive
 
-_CHUNKS_PER_PAGE = 256
 _BYTES_PER_LOG = 1024
 """What even an empty log counts for."""
 
@@ -85,9 +84,11 @@ class MemoryStore:
 
     async def read(self, chat_id: str, run_id: str, index: int) -> Page:
         self._expire()
-        key, end = (chat_id, run_id), index + _CHUNKS_PER_PAGE
-        log = self._live.get(key) or self._ended.get(key)
-        chunks = log.chunks if log else []
+        log = self._live.get(key := (chat_id, run_id)) or self._ended.get(key)
+        chunks, end, size = log.chunks if log else [], index, 0
+        while end < min(len(chunks), index + PAGE_CHUNKS) and size < PAGE_BYTES:
+            size += len(chunks[end])
+            end += 1
         return Page(chunks[index:end], more=key in self._live or end < len(chunks))
 
     async def stop(self, chat_id: str) -> str | None:

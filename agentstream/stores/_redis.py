@@ -13,7 +13,7 @@ import math
 from typing import TYPE_CHECKING, Any, cast
 
 from .._extras import needs_extra
-from ._store import Lease, Page, check_positive
+from ._store import PAGE_BYTES, PAGE_CHUNKS, Lease, Page, check_positive
 
 if TYPE_CHECKING:
     from redis.asyncio import Redis, RedisCluster
@@ -37,10 +37,17 @@ redis.call('PEXPIRE', KEYS[1], ARGV[4])
 redis.call('PEXPIRE', KEYS[2], ARGV[4] + ARGV[5])
 return lease[2] and 'stopping' or 'held'
 """
-_READ = """
-local entries = redis.call('XRANGE', KEYS[2], '0-' .. (ARGV[2] + 1), '+', 'COUNT', 256)
-local page = {(#entries == 256 or redis.call('HGET', KEYS[1], 'run') == ARGV[1]) and 1 or 0}
-for n, entry in ipairs(entries) do page[n + 1] = entry[2][2] end
+_READ = f"""
+local page, size, more = {{0}}, 0, true
+while more and #page <= {PAGE_CHUNKS} and size < {PAGE_BYTES} do
+  local entries = redis.call('XRANGE', KEYS[2], '0-' .. (ARGV[2] + #page), '+', 'COUNT', 4)
+  for _, entry in ipairs(entries) do
+    page[#page + 1] = entry[2][2]
+    size = size + #entry[2][2]
+  end
+  more = #entries == 4
+end
+if more or redis.call('HGET', KEYS[1], 'run') == ARGV[1] then page[1] = 1 end
 return page
 """
 _STOP = """

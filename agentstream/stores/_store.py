@@ -4,6 +4,9 @@ from typing import Literal, NamedTuple, Protocol
 
 Lease = Literal["held", "stopping", "lost"]
 
+# A page ends near either, or each reader would hold a whole log at once.
+PAGE_CHUNKS, PAGE_BYTES = 256, 1024 * 1024
+
 
 class StoreError(Exception):
     """The store cannot be reached, or is full. The call may or may not have taken effect."""
