@@ -9,6 +9,7 @@ from agentstream._chat.follower import _ending_of_lost_run
 from agentstream._chat.restate import restated
 from agentstream._classifier import DEFAULT_POLICY
 from agentstream._recorder import Recorder
+from agentstream._reducer import OrderError
 from agentstream._sse import encode_frames
 from agentstream._translator import Translator
 
@@ -73,5 +74,10 @@ def check_turn(request, version, answer):
 
     # A reader that resumes starts from nothing, and its producer may be lost at once.
     opening = [start, *restated(request.continued, version, Limits())]
-    for rest in (parts, _ending_of_lost_run(opening, version, DEFAULT_POLICY)):
-        reduce_parts([*opening, *rest], sdk_version=version)
+    ending = _ending_of_lost_run(opening, version, DEFAULT_POLICY)
+    reduce_parts([*opening, *ending], sdk_version=version)
+    try:
+        reduce_parts([start, *parts], request.continued, sdk_version=version)
+    except OrderError:
+        return  # The page that forged the message refuses the answer too.
+    reduce_parts([*opening, *parts], sdk_version=version)

@@ -1,0 +1,172 @@
+"""Ten thousand readers leave at random points, and nothing stays behind."""
+
+import asyncio
+import gc
+import random
+import sys
+import threading
+from collections import Counter
+from contextlib import asynccontextmanager
+
+from agentstream import ChatApp, UIMessageStreamResponse, allow_all
+from agentstream import events as e
+from agentstream.stores import MemoryStore
+from tests.support import body
+
+from .puppet import soon
+from .tab import Tab, ticks
+
+DISCONNECTS = 10_000
+AT_ONCE = 500
+STORY = [e.thought("Hm."), "One ", "two ", e.tool_call("c1", "ls"), e.tool_result("c1", 1), "."]
+
+
+class Leaver:
+    """The far end of an ASGI call. It leaves some turns of the loop after so many messages."""
+
+    def __init__(self, rng, path="/", content=None, *, most_messages=8):
+        spec_version = rng.choice(["2.3", "2.4"])
+        self.scope = {"type": "http", "asgi": {"spec_version": spec_version}, "headers": []}
+        self.scope |= {"method": "POST" if content else "GET", "path": path, "query_string": b""}
+        self._unsent = [{"type": "http.request", "body": content}] if content else []
+        self._messages, self._delay = rng.randint(0, most_messages), rng.choice([0, 0, 1, 2, 5])
+        self._send_ticks = rng.choice([0, 0, 1])
+        self._enough = asyncio.Event()
+        self.left = False
+
+    async def call(self, app):
+        await app(self.scope, self._receive, self._send)
+
+    async def _receive(self):
+        if self._unsent:
+            return self._unsent.pop()
+        if self._messages > 0:
+            await self._enough.wait()
+        await ticks(self._delay)
+        self.left = True
+        return {"type": "http.disconnect"}
+
+    async def _send(self, message):
+        if self._messages <= 0 and self.scope["asgi"]["spec_version"] == "2.4":
+            self.left = True
+            raise OSError("the reader has left")
+        self._messages -= 1
+        if self._messages <= 0:
+            self._enough.set()
+        await ticks(self._send_ticks)
+
+
+class Census:
+    def __init__(self):
+        self.open = self.disconnects = 0
+        self.outcomes = Counter()
+
+    async def on_finish(self, message, outcome):
+        await ticks(1)
+        self.outcomes[outcome] += 1
+
+
+async def generator(census, pace, ending):
+    census.open += 1
+    try:
+        for event in STORY:
+            await ticks(pace)
+            yield event
+        await ending()
+    finally:
+        await ticks(2)
+        census.open -= 1
+
+
+class OpenAlready:
+    """Like a provider's stream, it holds a connection before anyone iterates it."""
+
+    def __init__(self, census, pace, ending):
+        census.open += 1
+        self._census, self._events = census, generator(census, pace, ending)
+
+    def __aiter__(self):
+        return self._events
+
+    async def aclose(self):
+        await ticks(1)
+        self._census.open -= 1
+
+
+def in_a_thread(census, pace, ending):
+    while True:
+        yield from STORY
+
+
+@asynccontextmanager
+async def nothing_left(census):
+    tasks, threads = asyncio.all_tasks(), set(threading.enumerate())
+    yield
+    assert (asyncio.all_tasks(), census.open) == (tasks, 0)
+    await soon(lambda: set(threading.enumerate()) <= threads)
+
+
+async def storm(census, wave, caplog):
+    """One wave fills the caches. After it, a leak of one object in ten disconnects would show."""
+    gc.collect()
+    gc.freeze()  # Or each collection would walk all that other tests have imported.
+    try:
+        blocks = None
+        while census.disconnects < DISCONNECTS:
+            async with nothing_left(census):
+                await wave()
+            gc.collect()
+            blocks = blocks or sys.getallocatedblocks()
+        assert sys.getallocatedblocks() - blocks < DISCONNECTS / 10
+    finally:
+        gc.unfreeze()
+    assert not caplog.records
+
+
+async def test_responses(caplog):
+    rng, census = random.Random(1), Census()
+
+    async def one():
+        [kind] = rng.choices([generator, OpenAlready, in_a_thread], [50, 49, 1])
+        events = kind(census, rng.randint(0, 2), asyncio.Event().wait)
+        leaver = Leaver(rng)
+        await leaver.call(UIMessageStreamResponse(events, on_finish=census.on_finish))
+        census.disconnects += leaver.left
+
+    await storm(census, lambda: asyncio.gather(*(one() for _ in range(AT_ONCE))), caplog)
+    assert census.outcomes == {"cancelled": DISCONNECTS}
+
+
+async def test_chats(caplog):
+    """Each run loses its sender and four resumed readers. Then it ends, or is stopped."""
+    rng, census, gates, expected = random.Random(2), Census(), {}, Counter()
+    store = MemoryStore(retention=1e-6)
+
+    def agent(run):
+        kind = rng.choice([generator, OpenAlready])
+        return kind(census, rng.randint(0, 2), gates[run.request.chat_id].wait)
+
+    app = ChatApp(agent, authorize=allow_all, store=store, on_finish=census.on_finish)
+
+    async def one(id):
+        gates[id], sender = asyncio.Event(), Leaver(rng, "/", body(id=id), most_messages=2)
+        run = asyncio.create_task(sender.call(app))
+        await ticks(1)
+        readers = [Leaver(rng, f"/{id}/stream", most_messages=2) for _ in range(4)]
+        await asyncio.gather(*(reader.call(app) for reader in readers))
+        await soon(lambda: sender.left)
+        census.disconnects += sum(r.left for r in [sender, *readers])
+        expected[outcome := rng.choice(["success", "cancelled"])] += 1
+        if outcome == "success":
+            gates[id].set()
+        else:
+            await Tab(app, f"/{id}/stop").to_the_end()
+        await run
+        del gates[id]
+
+    async def wave():
+        await asyncio.gather(*(one(f"{rng.random()}") for _ in range(AT_ONCE // 5)))
+        await store.running("")  # It forgets only when it is used.
+
+    await storm(census, wave, caplog)
+    assert census.outcomes == expected
