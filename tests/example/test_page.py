@@ -109,7 +109,7 @@ def test_the_card_shows_files_and_diff_before_approval_and_after_a_reload(page):
     # With the saved chat out of reach, all that the card shows came from the stream.
     expect(config(page)).to_contain_text("rev-7")
     page.route("**/api/chat/*", lambda route: route.abort())
-    button(page, "Import a prompt").click()
+    button(page, "Import files").click()
     expect(card(page)).to_contain_text("Needs your approval")
     expect(card(page).get_by_role("listitem")).to_contain_text(["greeting.txt", "instructions.md"])
     expect(card(page).locator(".removed")).to_have_text(["-Hello.", "-Keep it short."])
@@ -130,7 +130,7 @@ def test_the_card_shows_files_and_diff_before_approval_and_after_a_reload(page):
 
 def test_a_denial_by_keyboard_gives_the_model_its_reason_and_survives_a_reload(page, model):
     model.hold_at = "everything"
-    button(page, "Import a prompt").press("Enter")
+    button(page, "Import files").press("Enter")
     page.get_by_label("Reason for denying").fill("Too chatty")
     page.keyboard.press("Enter")
     expect(card(page)).to_be_focused()
@@ -202,7 +202,7 @@ def test_a_reload_mid_answer_shows_progress_and_all_the_text_once(page, model):
 
 def test_a_reload_after_approval_shows_the_message_once(page, model):
     model.hold_at = "now"
-    button(page, "Import a prompt").click()
+    button(page, "Import files").click()
     button(page, "Approve").click()
     expect(answers(page)).to_contain_text("Done. I am")
     with page.expect_response(re.compile(r"/api/chat/\w+$")) as loaded:
@@ -244,7 +244,7 @@ def test_stop_ends_the_run_on_the_server(page, model):
 
 
 def test_a_request_that_fails_can_be_retried_and_a_passed_card_is_closed(page):
-    button(page, "Import a prompt").click()
+    button(page, "Import files").click()
     settled(page, "Needs your approval")
     page.route("**/api/chat", lambda route: route.fulfill(status=503, body=MARKUP), times=1)
     ask(page, "Hello")

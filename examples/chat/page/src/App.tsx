@@ -6,7 +6,7 @@ import { Icon } from "./Icon";
 import { type AgentChat, useAgentChat } from "./useAgentChat";
 
 const SUGGESTIONS = [
-  { label: "Import a prompt", text: "Import the support prompts from your workspace." },
+  { label: "Import files", text: "Import the support prompts from your workspace." },
   { label: "Long answer", text: "Review your configuration, step by step." },
   { label: "Stale revision", text: "Shorten your greeting, with rev-6 as the base." },
   { label: "Forbidden write", text: "Raise your monthly budget to $5,000." },
