@@ -22,31 +22,37 @@ expect.set_options(timeout=20_000)
 
 # For this module only: while Playwright's loop runs, no async test can start one of its own.
 @pytest.fixture(scope="module")
-def browser():
+def tab():
+    """One for all tests, as a new one is slow to open."""
     chromium = shutil.which(os.environ.get("CHROMIUM") or "chromium")
     assert chromium, "Chromium was not found: run `make programs`, or set CHROMIUM"
-    with sync_playwright() as playwright:
-        arguments = [*QUIET, "--disable-quic", "--disable-gpu", "--no-proxy-server"]
-        yield playwright.chromium.launch(executable_path=chromium, args=arguments)
-
-
-@pytest.fixture(scope="module")
-def context(browser):
-    return browser.new_context(reduced_motion="reduce")
+    arguments = [*QUIET, "--disable-quic", "--disable-gpu", "--no-proxy-server"]
+    with (
+        sync_playwright() as playwright,
+        playwright.chromium.launch(executable_path=chromium, args=arguments) as browser,
+    ):
+        yield browser.new_page(reduced_motion="reduce")
 
 
 @pytest.fixture
-def open_chat(context):
+def open_chat(tab):
     """Serves the example and opens it. The page may neither throw nor ask another host."""
     with ExitStack() as stack:
 
-        def open_chat(model, workspace=WORKSPACE):
+        def open_chat(model, workspace=WORKSPACE, width=1000):
             url = stack.enter_context(serve(create_app(model, workspace)))
-            page = stack.enter_context(context.new_page())
-            page.on("pageerror", faults.append)
-            page.on("request", lambda r: r.url.startswith(url) or faults.append(r.url))
-            page.goto(url)
-            return page
+            stack.callback(tab.unroute_all)
+            listeners = {
+                "pageerror": lambda error: faults.append(error),
+                "request": lambda sent: sent.url.startswith(url) or faults.append(sent.url),
+            }
+            tab.set_viewport_size({"width": width, "height": 640})
+            for event, listener in listeners.items():
+                tab.on(event, listener)
+                stack.callback(tab.remove_listener, event, listener)
+            stack.callback(tab.goto, "about:blank")
+            tab.goto(url)
+            return tab
 
         faults = []
         yield open_chat
@@ -293,8 +299,7 @@ def test_markup_stays_text_and_fits_a_narrow_screen(open_chat, provider, tmp_pat
         reply(commit_revision=commit(edit, description=MARKUP)),
         reply("Done."),
     ]
-    page = open_chat(provider.model, tmp_path)
-    page.set_viewport_size({"width": 320, "height": 640})
+    page = open_chat(provider.model, tmp_path, width=320)
     ask(page, MARKUP)
     button(page, "Approve").click()
     settled(page, "Done.")
