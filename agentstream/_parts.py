@@ -329,5 +329,7 @@ class MessageMetadata(TypedDict, total=False):
     traceId: str
     usage: UsageMetadata
     error: ErrorMetadata | None
+    cancelled: bool
+    """The turn was stopped before its end."""
     settledCalls: list[str]
     """Calls beside a pause that are no part of it, so the next request does not answer them."""

@@ -93,6 +93,11 @@ class ChatRequest:
         return None
 
     @property
+    def history(self) -> list[UIMessage]:
+        """The messages before the one that this turn writes or continues."""
+        return self.messages[:-1] if self.continued else self.messages
+
+    @property
     def text(self) -> str:
         """The text of the last user message."""
         return next((text_of(m) for m in reversed(self.messages) if m["role"] == "user"), "")

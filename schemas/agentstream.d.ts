@@ -18,6 +18,8 @@ export type AgentMetadata = {
     retryable: boolean;
     retryAfter: number | null;
   } | null;
+  /** The turn was stopped before its end. */
+  cancelled?: boolean;
   /** Calls beside a pause that are no part of it, so the next request does not answer them. */
   settledCalls?: Array<string>;
 };

@@ -69,7 +69,11 @@ class Caller:
                 return
 
             card = events.approval_request(
-                call.id, call.name, call.input, approval_id=step.approval_id, manifest=step.manifest
+                call.call_id,
+                call.name,
+                call.input,
+                approval_id=step.approval_id,
+                manifest=step.manifest,
             )
             decision = None
             if self._answerer.offers("approve"):
@@ -78,7 +82,7 @@ class Caller:
             if decision is None:
                 self.cards.append(card)
                 return
-            answer = {"toolCallId": call.id, "approved": decision.approved}
+            answer = {"toolCallId": call.call_id, "approved": decision.approved}
             yield events.interaction_response(
                 step.approval_id, answer | {"reason": decision.reason}
             )
@@ -106,11 +110,11 @@ class Caller:
             ):
                 approval_id = f"approval-{secrets.token_hex(6)}"
                 input = plain(call.input, self._limits)
-                return PendingApproval(call.id, approval_id, call.name, input, manifest)
+                return PendingApproval(call.call_id, approval_id, call.name, input, manifest)
 
         output = await call_function(tool._function, **arguments)
         self._record(call, output=output)
-        return events.tool_result(call.id, output)
+        return events.tool_result(call.call_id, output)
 
     async def _decide(self, pending: PendingApproval) -> Decision | None:
         """Only `True` approves: a "no" typed at a prompt is true as well."""
@@ -128,7 +132,7 @@ class Caller:
             log.error("The tool %r crashed.", call.name, exc_info=error)
             error = ToolError("The tool failed unexpectedly.")
         self._record(call, error=(text := error.to_json()))
-        return events.tool_result(call.id, text, is_error=True)
+        return events.tool_result(call.call_id, text, is_error=True)
 
     def _record(self, call: ToolCall, *, output: Any = None, error: str | None = None) -> None:
-        self.results[call.id] = ToolOutput(call.id, call.name, call.input, output, error)
+        self.results[call.call_id] = ToolOutput(call.call_id, call.name, call.input, output, error)

@@ -15,7 +15,7 @@ from .._translator import flatten, input_of
 class ToolCall:
     """A call that `Run.call_tools` will run."""
 
-    id: str
+    call_id: str
     name: str
     input: Any
 

@@ -62,14 +62,14 @@ class Run:
         """
         calls = []
         for call in self.open_calls:
-            self._open_calls.close(call.id)
+            self._open_calls.close(call.call_id)
             if result := self._transcript.take_result(call):
-                self._caller.results[call.id] = result
+                self._caller.results[call.call_id] = result
             else:
                 calls.append(call)
         for call in calls:
             if title := self._caller.title(call):
-                yield events.tool_call(call.id, call.name, title=title)
+                yield events.tool_call(call.call_id, call.name, title=title)
         for call in calls:
             async for event in self._caller.run(call):
                 yield event

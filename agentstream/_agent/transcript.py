@@ -47,7 +47,7 @@ class Transcript:
 
     def take_result(self, call: ToolCall) -> ToolOutput | None:
         """The result that this call already has, once."""
-        for result in (results := self._earlier.get(call.id, [])):
+        for result in (results := self._earlier.get(call.call_id, [])):
             if result.name == call.name and same_in_browser(
                 result.input, plain(call.input, self._limits)
             ):
@@ -57,5 +57,4 @@ class Transcript:
 
 
 def with_answer(request: ChatRequest, answer: UIMessage) -> list[UIMessage]:
-    history = request.messages[:-1] if request.continued else request.messages
-    return [*history, answer] if answer["parts"] else list(history)
+    return [*request.history, answer] if answer["parts"] else list(request.history)

@@ -97,6 +97,10 @@ class ChatApp:
         """Add its routes to a FastAPI or Starlette app, ahead of any static files."""
         app.router.routes[:0] = self.routes(path)
 
+    async def is_running(self, chat_id: str) -> bool:
+        """Whether a resume would replay a message, which loaded history must then leave out."""
+        return await self._store.running(chat_id) is not None
+
     async def _send(self, http: Request) -> ASGIApp:
         body, http = await read_body(http, self._config.limits)
         fields = decode_body(body, self._config.limits)

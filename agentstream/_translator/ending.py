@@ -39,7 +39,7 @@ class Ending:
         self.metadata: dict[str, Any] = {}
         # The client merges metadata, so what an earlier turn left must be overwritten.
         earlier = continued.get("metadata") if continued else None
-        for name, blank in (("error", None), ("settledCalls", [])):
+        for name, blank in (("error", None), ("cancelled", False), ("settledCalls", [])):
             if isinstance(earlier, dict) and earlier.get(name):
                 self.metadata[name] = blank
 

@@ -128,6 +128,7 @@ class Translator:
         if self.outcome is None and failure is not None:
             self._end_in_failure(failure)
         elif self.outcome is None:
+            self._ending.metadata["cancelled"] = True
             self._end(completed=False)
         return self._flush()
 

@@ -13,7 +13,6 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from agentstream import ChatApp, Outcome, Run, RunConfig, UIMessage, events
-from agentstream.stores import MemoryStore
 
 from .agent import tool_loop
 from .models import Model
@@ -38,7 +37,6 @@ async def authorize(request: Request, chat_id: str) -> bool:
 
 def create_app(model: Model, workspace: Path = WORKSPACE) -> Starlette:
     chats: defaultdict[str | None, Chat] = defaultdict(Chat)
-    store = MemoryStore()
 
     def agent(run: Run) -> AsyncIterator[events.Event]:
         chat = chats[run.request.chat_id]
@@ -47,15 +45,13 @@ def create_app(model: Model, workspace: Path = WORKSPACE) -> Starlette:
         return tool_loop(run, model, as_text(chat.config.fields["agent.instructions"]))
 
     async def save(message: UIMessage, outcome: Outcome, run: Run) -> None:
-        request = run.request
-        earlier = request.messages[:-1] if request.continued else request.messages
-        chats[request.chat_id].messages = [*earlier, message]
+        chats[run.request.chat_id].messages = [*run.request.history, message]
 
     async def load(request: Request) -> Response:
         chat_id = request.path_params["chat_id"]
         if not await authorize(request, chat_id):
             return PlainTextResponse("You may not use this chat.", 403)
-        running = await store.running(chat_id) is not None
+        running = await backend.is_running(chat_id)
         chat = chats.get(chat_id, Chat())
         messages = chat.messages
         # The resumed stream replays the running message whole, also its parts from before a pause.
@@ -73,11 +69,7 @@ def create_app(model: Model, workspace: Path = WORKSPACE) -> Starlette:
     )
     app.add_middleware(TrustedHostMiddleware, allowed_hosts=["127.0.0.1", "localhost"])
     tools = create_tools(lambda run: chats[run.request.chat_id].config, workspace)
-    ChatApp(
-        RunConfig(agent, tools=tools),
-        authorize=authorize,
-        store=store,
-        on_finish=save,
-        sdk_version=7,
-    ).add_to(app)
+    config = RunConfig(agent, tools=tools)
+    backend = ChatApp(config, authorize=authorize, on_finish=save, sdk_version=7)
+    backend.add_to(app)
     return app

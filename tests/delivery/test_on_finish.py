@@ -37,7 +37,7 @@ def assert_saved_as_stopped(database):
     [(message, outcome)] = database.saved
     _, text, call, *_ = message["parts"]
     assert (outcome, text["text"], text["state"]) == ("cancelled", "Half", "done")
-    assert call["state"] == "output-error"
+    assert (call["state"], message["metadata"]) == ("output-error", {"cancelled": True})
 
 
 @pytest.mark.parametrize("major", [5, 6, 7])

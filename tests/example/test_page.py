@@ -241,7 +241,7 @@ def test_stop_ends_the_run_on_the_server(page, model):
     button(page, "Long answer").click()
     expect(answers(page)).to_contain_text("They would be")
     button(page, "Stop").click()
-    expect(page.get_by_role("status")).to_have_text("Stopped.")
+    expect(answers(page)).to_contain_text("Stopped.")
     assert model.closed_early.wait(20)
     expect(page.locator(".running")).to_have_count(0)
     assert_same_after_reload(page, "They would be")

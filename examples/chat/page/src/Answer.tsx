@@ -47,6 +47,7 @@ export function Answer({ message, chat }: { message: Message; chat: AgentChat })
   return (
     <article className="answer" aria-label="Agent">
       {parts.map(show)}
+      {metadata?.cancelled && <small className="usage">Stopped.</small>}
       {metadata?.usage && (
         <small className="usage">
           {metadata.usage.input?.toLocaleString()} tokens in ·{" "}

@@ -14,7 +14,7 @@ export function useAgentChat(id: string, saved: SavedChat) {
     sendAutomaticallyWhen: lastAssistantMessageIsCompleteWithApprovalResponses,
     // A notice is transient: it comes here, and never into a message.
     onData: (part) => part.type === "data-agent-notice" && setNotice(part.data.text),
-    onFinish: ({ finishReason }) => setNotice(finishReason === "other" ? "Stopped." : ""),
+    onFinish: () => setNotice(""),
   });
   const busy = resuming || chat.status === "submitted" || chat.status === "streaming";
 
