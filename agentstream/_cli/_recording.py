@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from .._ndjson import DocumentReader, Value
 from .._text import InputError, too_long
-from ..sources._provider import DONE
+from ..sources._shared.driver import DONE
 
 _SSE_FIELD = re.compile(rb"\s*(data|event|id|retry|):(.*)", re.DOTALL)
 

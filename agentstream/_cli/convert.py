@@ -13,10 +13,10 @@ from .._request import ChatRequest, parse_request
 from .._sse import DONE, encode_frames
 from .._text import InputError, Recoder
 from .._translator import Translator
-from ..sources._anthropic_mapper import AnthropicMapper
-from ..sources._chat_mapper import ChatMapper
-from ..sources._provider import Mapper
-from ..sources._responses_mapper import ResponsesMapper
+from ..sources._providers.anthropic_mapper import AnthropicMapper
+from ..sources._providers.chat_mapper import ChatMapper
+from ..sources._providers.responses_mapper import ResponsesMapper
+from ..sources._shared.driver import Mapper
 from ._console import CommandError, Exit, add_input_arguments, open_input
 from ._recording import RecordingReader
 

@@ -13,14 +13,16 @@ from .._limits import DEFAULT_LIMITS, Limits
 from .._log import log
 from .._request import ChatRequest
 from ..events import Event
-from ._acp_client import Client
-from ._acp_mapper import UpdateMapper
-from ._conversation import History
-from ._live_run import LiveRun
-from ._process import Command, Path, Process, check_command, unavailable
-from ._provider import Json, ProviderStream, failed, map_stream, mapping, string
-from ._sessions import NewTurn, Sessions
-from ._transcript import Piece, prompt
+from ._harnesses.acp_client import Client
+from ._harnesses.acp_mapper import UpdateMapper
+from ._harnesses.live_run import LiveRun
+from ._harnesses.process import Command, Path, Process, check_command
+from ._harnesses.sessions import NewTurn, Sessions
+from ._harnesses.transcript import Piece, prompt
+from ._shared.conversation import History
+from ._shared.driver import ProviderStream, map_stream
+from ._shared.errors import failed, unavailable
+from ._shared.fields import Json, mapping, string
 
 with needs_extra("acp"):
     from acp import PROTOCOL_VERSION, RequestError, default_environment

@@ -5,10 +5,12 @@ from typing import Any
 
 from .._json import loads
 from ..events import Event
-from ._anthropic_mapper import COMPACTION_FIELDS, HOSTED_CALLS, AnthropicMapper
-from ._conversation import Call, File, History, Reasoning, Step, Text, read_steps
-from ._prompt import AllowUrl, CallIds, Tool, describe, input_of, legal_name, read_file
-from ._provider import Json, ProviderStream, map_stream, mapping, only, string
+from ._providers.anthropic_mapper import COMPACTION_FIELDS, HOSTED_CALLS, AnthropicMapper
+from ._shared.attachments import AllowUrl, read_file
+from ._shared.conversation import Call, File, History, Reasoning, Step, Text, read_steps
+from ._shared.driver import ProviderStream, map_stream
+from ._shared.fields import Json, mapping, only, string
+from ._shared.tools import CallIds, Tool, describe, input_of, legal_name
 
 __all__ = ["to_events", "to_messages", "to_tools"]
 

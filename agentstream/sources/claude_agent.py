@@ -11,13 +11,13 @@ from .._log import log
 from .._messages import denial_text
 from .._request import ChatRequest
 from ..events import Event
-from ._claude_agent_mapper import MessageMapper
-from ._conversation import History
-from ._live_run import LiveRun
-from ._process import unavailable
-from ._provider import ProviderStream, map_stream
-from ._sessions import NewTurn, Sessions
-from ._transcript import Piece, prompt
+from ._harnesses.claude_mapper import MessageMapper
+from ._harnesses.live_run import LiveRun
+from ._harnesses.sessions import NewTurn, Sessions
+from ._harnesses.transcript import Piece, prompt
+from ._shared.conversation import History
+from ._shared.driver import ProviderStream, map_stream
+from ._shared.errors import unavailable
 
 with needs_extra("claude-agent"):
     from claude_agent_sdk import (

@@ -9,10 +9,11 @@ from .._extras import needs_extra
 from .._iterate import Closing
 from .._request import ChatRequest
 from ..events import Event
-from ._answers import denials, read_answers, spend
-from ._conversation import History, read_steps
-from ._prompt import AllowUrl
-from ._provider import ProviderStream, failed, map_stream
+from ._shared.answers import denials, read_answers, spend
+from ._shared.attachments import AllowUrl
+from ._shared.conversation import History, read_steps
+from ._shared.driver import ProviderStream, map_stream
+from ._shared.errors import failed
 
 with needs_extra("langgraph"):
     from langchain_core.exceptions import IncompleteStreamError

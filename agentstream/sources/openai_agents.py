@@ -13,15 +13,22 @@ from .._messages import denial_text
 from .._request import ChatRequest, Decision
 from ..events import ApprovalRequest, Event
 from . import openai_responses
-from ._answers import IN_MEMORY, denials, drop_run_left_behind, keep_run, read_answers, take_run
-from ._conversation import History
-from ._prompt import AllowUrl
+from ._shared.answers import (
+    IN_MEMORY,
+    denials,
+    drop_run_left_behind,
+    keep_run,
+    read_answers,
+    take_run,
+)
+from ._shared.attachments import AllowUrl
+from ._shared.conversation import History
 from .paused import PausedRuns
 
 with needs_extra("openai-agents"):
     from agents import Agent, Runner, RunResultStreaming, RunState, Session
 
-    from ._openai_agents_mapper import RunMapper
+    from ._openai_agents.mapper import RunMapper
 
 __all__ = ["stream", "to_events", "to_messages"]
 

@@ -4,12 +4,14 @@ from collections.abc import AsyncGenerator, Iterable, Iterator
 from typing import Any
 
 from ..events import Event
-from ._chat_calls import PROVIDER, thought_signatures
-from ._chat_mapper import ChatMapper
-from ._chat_reasoning import SIGNED_FIELDS, TEXT_FIELDS
-from ._conversation import Call, File, History, Reasoning, Step, Text, read_steps
-from ._prompt import AllowUrl, Tool, arguments_of, describe, legal_name, read_file
-from ._provider import Json, ProviderStream, map_stream, mapping, mappings, string
+from ._providers.chat_calls import PROVIDER, thought_signatures
+from ._providers.chat_mapper import ChatMapper
+from ._providers.chat_reasoning import SIGNED_FIELDS, TEXT_FIELDS
+from ._shared.attachments import AllowUrl, read_file
+from ._shared.conversation import Call, File, History, Reasoning, Step, Text, read_steps
+from ._shared.driver import ProviderStream, map_stream
+from ._shared.fields import Json, mapping, mappings, string
+from ._shared.tools import Tool, arguments_of, describe, legal_name
 
 __all__ = ["to_events", "to_messages", "to_tools"]
 

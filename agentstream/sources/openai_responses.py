@@ -8,11 +8,13 @@ from .._json import dumps
 from .._parts import UIMessage
 from .._request import ChatRequest, Decision, read_request
 from ..events import Event
-from ._conversation import Call, File, History, Reasoning, Step, Text, read_steps
-from ._prompt import AllowUrl, CallIds, Tool, arguments_of, describe, legal_name, read_file
-from ._provider import Json, ProviderStream, map_stream, mapping, string
-from ._responses_calls import MCP_SERVER
-from ._responses_mapper import ResponsesMapper
+from ._providers.responses_calls import MCP_SERVER
+from ._providers.responses_mapper import ResponsesMapper
+from ._shared.attachments import AllowUrl, read_file
+from ._shared.conversation import Call, File, History, Reasoning, Step, Text, read_steps
+from ._shared.driver import ProviderStream, map_stream
+from ._shared.fields import Json, mapping, string
+from ._shared.tools import CallIds, Tool, arguments_of, describe, legal_name
 
 __all__ = ["to_events", "to_messages", "to_tools"]
 

@@ -3,7 +3,7 @@
 from typing import Protocol
 
 from .._signing import DEFAULT_APPROVAL_TTL
-from ._expiring import MAX_BYTES, MAX_ENTRIES, Expiring
+from ._shared.expiring import MAX_BYTES, MAX_ENTRIES, Expiring
 
 __all__ = ["InMemory", "PausedRuns"]
 

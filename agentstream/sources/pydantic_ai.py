@@ -9,7 +9,7 @@ from .._extras import needs_extra
 from .._messages import NO_RESULT_TEXT, denial_text
 from .._request import ChatRequest, Decision
 from ..events import Event
-from ._answers import (
+from ._shared.answers import (
     IN_MEMORY,
     browser_outputs,
     denials,
@@ -19,9 +19,9 @@ from ._answers import (
     spend,
     take_run,
 )
-from ._conversation import History, read_steps
-from ._prompt import AllowUrl
-from ._provider import ProviderStream, map_stream
+from ._shared.attachments import AllowUrl
+from ._shared.conversation import History, read_steps
+from ._shared.driver import ProviderStream, map_stream
 from .paused import PausedRuns
 
 with needs_extra("pydantic-ai"):

@@ -13,10 +13,10 @@ from .._ndjson import DocumentReader
 from .._request import ChatRequest, Decision
 from .._text import InputError
 from ..events import Event
-from ._conversation import History
-from ._process import Command, Path, Process, check_command, unavailable, unreadable
-from ._provider import failed
-from ._transcript import plain_messages
+from ._harnesses.process import Command, Path, Process, check_command
+from ._harnesses.transcript import plain_messages
+from ._shared.conversation import History
+from ._shared.errors import failed, unavailable, unreadable
 
 if TYPE_CHECKING:
     import httpx
@@ -49,7 +49,7 @@ def stream(
         raise ValueError("runner must be an http or https URL, or a command given as a list")
     if cwd is not None or env is not None:
         raise TypeError("cwd and env are for a command, not a URL")
-    from ._runner_http import post
+    from ._harnesses.runner_http import post
 
     return to_events(post(runner, body, headers, client), limits=limits)
 

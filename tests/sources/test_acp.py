@@ -8,7 +8,8 @@ from acp import PromptResponse, schema
 
 from agentstream import parse_request, reduce_events
 from agentstream._limits import Limits
-from agentstream.sources import _live_run, acp
+from agentstream.sources import acp
+from agentstream.sources._harnesses import live_run
 from agentstream.testing import ChatClient
 from tests.sources.acp_agent import say
 from tests.sources.harnesses import (
@@ -81,7 +82,7 @@ def start(port, tmp_path):
 @pytest.fixture
 def short_silence(monkeypatch):
     """For scripts with one request, whose pause need not wait for a second."""
-    monkeypatch.setattr(_live_run, "QUIET_SECONDS", 0.01)
+    monkeypatch.setattr(live_run, "QUIET_SECONDS", 0.01)
 
 
 async def test_approve_with_the_agent_on_its_own_standard_streams(tmp_path):
@@ -228,7 +229,7 @@ async def test_a_new_message_ends_the_paused_run_and_keeps_its_session(start, sh
 
 @pytest.mark.parametrize("script", ["hangs", "ignores_cancel"])
 async def test_stop_cancels_the_turn_and_ends_the_process(start, script, monkeypatch):
-    monkeypatch.setattr(_live_run, "GRACE_SECONDS", 0.1)
+    monkeypatch.setattr(live_run, "GRACE_SECONDS", 0.1)
     backend = start()
     async with backend.chat.send(script) as reply:
         async for frame in reply:

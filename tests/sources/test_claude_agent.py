@@ -11,7 +11,8 @@ from claude_agent_sdk import (
 )
 
 from agentstream import parse_request, ui_message_stream
-from agentstream.sources import _live_run, claude_agent
+from agentstream.sources import claude_agent
+from agentstream.sources._harnesses import live_run
 from agentstream.sources.claude_agent import Sessions
 from agentstream.testing import ChatClient
 from tests.sources.claude_code import ClaudeCode, bash, text, thinking
@@ -59,7 +60,7 @@ class Backend:
 
 @pytest.fixture(autouse=True)
 def short_silence(monkeypatch):
-    monkeypatch.setattr(_live_run, "QUIET_SECONDS", 0.01)
+    monkeypatch.setattr(live_run, "QUIET_SECONDS", 0.01)
 
 
 @pytest.fixture(scope="module")
@@ -225,7 +226,7 @@ async def test_a_pause_waits_for_the_rest_of_the_models_message():
 
 
 async def test_a_busy_agent_cannot_put_off_a_pause(monkeypatch):
-    monkeypatch.setattr(_live_run, "LONGEST_WAIT_SECONDS", 0.05)
+    monkeypatch.setattr(live_run, "LONGEST_WAIT_SECONDS", 0.05)
 
     async def script(cli):
         cli.asks(A)

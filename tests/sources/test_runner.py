@@ -14,7 +14,8 @@ from starlette.routing import Route
 
 from agentstream import parse_request, ui_message_stream
 from agentstream._limits import Limits
-from agentstream.sources import _process, runner
+from agentstream.sources import runner
+from agentstream.sources._harnesses import process
 from agentstream.testing import ChatClient
 from tests.servers import serve
 from tests.sources.harnesses import (
@@ -172,7 +173,7 @@ result()
 
 @pytest.mark.parametrize("setup", ["", "signal.signal(signal.SIGTERM, signal.SIG_IGN)"])
 async def test_a_disconnect_ends_the_process_and_its_children(setup, monkeypatch):
-    monkeypatch.setattr(_process, "GRACE_SECONDS", 0.1)
+    monkeypatch.setattr(process, "GRACE_SECONDS", 0.1)
     script = f"{setup}\nsay([os.getpid(), child()]); time.sleep(60)"
     async with chat_with(python(script)).send("Hi") as reply:
         async for frame in reply:

@@ -14,9 +14,10 @@ from langchain_core.messages import (
     convert_to_messages,
 )
 
-from .._conversation import Call, File, Step, Text
-from .._prompt import AllowUrl, CallIds, input_of, legal_name, read_file
-from .._provider import mapping
+from .._shared.attachments import AllowUrl, read_file
+from .._shared.conversation import Call, File, Step, Text
+from .._shared.fields import mapping
+from .._shared.tools import CallIds, input_of, legal_name
 
 NOT_THE_MODELS = {"langgraph": {"replay": False}}
 """Marks a part that looks like a call, but that no model must be told it made."""

@@ -9,8 +9,9 @@ from langchain_core.messages import ToolCall
 from ... import events
 from ..._request import Decision
 from ...events import ApprovalRequest, Event
-from .._answers import as_shown, expired
-from .._provider import Json, mapping, mappings, only
+from .._shared.answers import as_shown
+from .._shared.errors import expired
+from .._shared.fields import Json, mapping, mappings, only
 from .history import NOT_THE_MODELS
 
 OWN_CARD = "interrupt"

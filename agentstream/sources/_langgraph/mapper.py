@@ -17,7 +17,7 @@ from langgraph.types import StreamMode
 
 from ... import events
 from ...events import ApprovalRequest, Event
-from .._provider import Json, mapping, mappings, string
+from .._shared.fields import Json, mapping, mappings, string
 from .history import as_message, messages_in, unanswered_calls
 from .interrupts import Cards, Pause, show
 from .reply import Reply, result_of, usage_of

@@ -7,7 +7,8 @@ from langchain_core.messages import AIMessage, AIMessageChunk, ToolMessage
 
 from ... import events
 from ...events import Event
-from .._provider import Citations, Json, mapping, mappings, parse_arguments, stopped, string, usage
+from .._shared.endings import Citations, stopped, usage
+from .._shared.fields import Json, mapping, mappings, parse_arguments, string
 from .history import NOT_THE_MODELS
 
 _FILES = ("image", "audio", "video", "file")

@@ -17,10 +17,11 @@ from ..._json import dumps
 from ..._messages import NO_RESULT_TEXT
 from ..._request import ChatRequest, Decision
 from ...events import ApprovalRequest
-from .._answers import browser_outputs, expired, key_left_behind, key_of_answers, key_of_cards
-from .._conversation import read_steps
-from .._expiring import Expiring
-from .._prompt import AllowUrl
+from .._shared.answers import browser_outputs, key_left_behind, key_of_answers, key_of_cards
+from .._shared.attachments import AllowUrl
+from .._shared.conversation import read_steps
+from .._shared.errors import expired
+from .._shared.expiring import Expiring
 from .history import from_steps, messages_in, unanswered_calls
 from .interrupts import Pause
 

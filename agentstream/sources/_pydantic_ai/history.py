@@ -24,9 +24,10 @@ from pydantic_ai.messages import (
 
 from ..._messages import NO_RESULT_TEXT
 from ..._request import Decision
-from .._conversation import Call, File, Reasoning, Step, Text
-from .._prompt import AllowUrl, CallIds, input_of, legal_name, read_file
-from .._provider import mapping, string
+from .._shared.attachments import AllowUrl, read_file
+from .._shared.conversation import Call, File, Reasoning, Step, Text
+from .._shared.fields import mapping, string
+from .._shared.tools import CallIds, input_of, legal_name
 from .mapper import NAMESPACE
 
 _URL_TYPES = {"image": ImageUrl, "audio": AudioUrl, "video": VideoUrl, "application": DocumentUrl}

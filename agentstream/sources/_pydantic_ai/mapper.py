@@ -26,8 +26,10 @@ from pydantic_ai.messages import (
 
 from ... import events
 from ...events import ApprovalRequest, Event, ProviderMetadata
-from .._answers import new_card
-from .._provider import Citations, failed, only, parse_arguments, stopped, usage
+from .._shared.answers import new_card
+from .._shared.endings import Citations, stopped, usage
+from .._shared.errors import failed
+from .._shared.fields import only, parse_arguments
 
 NAMESPACE = "pydantic_ai"
 """Of the provider metadata."""

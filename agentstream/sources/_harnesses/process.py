@@ -12,9 +12,8 @@ from typing import Self
 import anyio
 import anyio.abc
 
-from .._errors import AgentError
-from .._log import log
-from .._text import InputError
+from ..._log import log
+from .._shared.errors import unavailable
 
 Path = str | os.PathLike[str]
 Command = Sequence[Path]
@@ -22,16 +21,6 @@ Command = Sequence[Path]
 GRACE_SECONDS = 2.0
 _LOOK_SECONDS = 0.25
 _STDERR_BYTES_KEPT = 8192
-
-
-def unavailable(detail: str) -> AgentError:
-    line = "The agent is not available right now. Try again in a moment."
-    return AgentError(line, code="runner_unavailable", retryable=True, detail=detail)
-
-
-def unreadable(error: InputError) -> AgentError:
-    line = f"The agent's output cannot be read at {error}."
-    return AgentError(line, code="runner_output_invalid")
 
 
 def check_command(command: Command) -> None:

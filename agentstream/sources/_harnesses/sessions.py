@@ -7,17 +7,17 @@ from contextlib import aclosing
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from .._errors import AgentError
-from .._json import dumps
-from .._messages import text_of
-from .._parts import UIMessage
-from .._request import ChatRequest
-from .._tasks import on_asyncio
-from ..events import Event
-from ._answers import expired
-from ._expiring import Expiring
-from ._live_run import LiveRun
-from ._transcript import Piece, prompt
+from ..._errors import AgentError
+from ..._json import dumps
+from ..._messages import text_of
+from ..._parts import UIMessage
+from ..._request import ChatRequest
+from ..._tasks import on_asyncio
+from ...events import Event
+from .._shared.errors import expired
+from .._shared.expiring import Expiring
+from .live_run import LiveRun
+from .transcript import Piece, prompt
 
 
 @dataclass(frozen=True, slots=True)

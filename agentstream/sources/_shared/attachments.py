@@ -1,35 +1,17 @@
-"""What the providers' histories share: attached files, and calls that a provider will accept."""
+"""A file that a user attached, decoded."""
 
 import re
 from base64 import b64decode, b64encode
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol
 from urllib.parse import unquote_to_bytes
 
-from .._json import dumps
-from ._conversation import Call, File
+from .conversation import File
 
 AllowUrl = Callable[[str], bool] | None
 
 _TEXT_TYPE = re.compile(r"text/.+|.+[/+](json|xml|yaml|x-yaml|x-ndjson|toml|javascript|sql)")
 _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
-_NOT_IN_NAME = re.compile(r"[^a-zA-Z0-9_-]")
-_LONGEST_NAME = 64
-
-
-class Tool(Protocol):
-    @property
-    def name(self) -> str: ...
-    @property
-    def description(self) -> str | None: ...
-    @property
-    def input_schema(self) -> Any: ...
-
-
-def describe(tool: Tool, schema_field: str) -> dict[str, Any]:
-    description = {"description": tool.description} if tool.description else {}
-    return {"name": tool.name, **description, schema_field: tool.input_schema}
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,36 +67,3 @@ def _content(url: str) -> bytes | None:
         return b64decode(content + b"==") if head.lower().endswith(";base64") else content
     except ValueError:
         return None
-
-
-def arguments_of(call: Call) -> str:
-    return dumps(input_of(call)).decode()
-
-
-def input_of(call: Call) -> dict[str, Any]:
-    """Providers refuse a whole history over one input that is not an object, such as cut JSON."""
-    return call.input if isinstance(call.input, dict) else {"input": call.input}
-
-
-def legal_name(name: str) -> str:
-    """Another provider, or an MCP server, may have allowed what this one does not."""
-    return _NOT_IN_NAME.sub("_", name)[:_LONGEST_NAME] or "_"
-
-
-class CallIds:
-    """Legal ids that are unique in a history. A pending call keeps the id that its decision has."""
-
-    def __init__(self, calls: list[Call]) -> None:
-        self._taken = {call.id for call in calls if call.status == "pending"}
-        self._renamed = 0
-
-    def take(self, call: Call) -> str:
-        if call.status == "pending":
-            return call.id
-        id = stem = legal_name(call.id)
-        while id in self._taken:
-            self._renamed += 1
-            suffix = f"_{self._renamed}"
-            id = stem[: _LONGEST_NAME - len(suffix)] + suffix
-        self._taken.add(id)
-        return id

@@ -14,12 +14,12 @@ from typing import Any, NamedTuple
 
 import anyio
 
-from .. import events
-from .._log import log
-from .._request import Decision
-from .._tasks import Job, is_failure
-from ..events import ApprovalRequest, Event
-from ._answers import as_shown
+from ... import events
+from ..._log import log
+from ..._request import Decision
+from ..._tasks import Job, is_failure
+from ...events import ApprovalRequest, Event
+from .._shared.answers import as_shown
 
 # No protocol says that a batch of permission requests is whole, so a pause waits for silence.
 QUIET_SECONDS = 0.1

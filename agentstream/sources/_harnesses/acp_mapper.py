@@ -4,9 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from .. import events
-from ..events import ApprovalRequest, Event
-from ._provider import Citations, Json, failed, integer, mapping, mappings, stopped, string, usage
+from ... import events
+from ...events import ApprovalRequest, Event
+from .._shared.endings import Citations, stopped, usage
+from .._shared.errors import failed
+from .._shared.fields import Json, integer, mapping, mappings, string
 
 _CALL_FIELDS = ("name", "title", "kind", "status", "content", "rawInput", "rawOutput")
 _TASK_STATUS = {"pending": "pending", "in_progress": "running", "completed": "done"}

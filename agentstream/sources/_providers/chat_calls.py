@@ -9,10 +9,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from .. import events
-from .._json import dumps
-from ..events import Event
-from ._provider import Json, cut_off, integer, mapping, parse_arguments, string
+from ... import events
+from ..._json import dumps
+from ...events import Event
+from .._shared.endings import cut_off
+from .._shared.fields import Json, integer, mapping, parse_arguments, string
 
 PROVIDER = "openaiChat"
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from .._json import dumps
-from ._conversation import Call, File, History, Step, Text, read_steps
-from ._prompt import Attachment, read_file
+from ..._json import dumps
+from .._shared.attachments import Attachment, read_file
+from .._shared.conversation import Call, File, History, Step, Text, read_steps
 
 Piece = str | Attachment
 

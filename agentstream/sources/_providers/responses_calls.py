@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from .. import events
-from .._json import dumps
-from ..events import Event
-from ._provider import Json, mapping, only, parse_arguments, string
+from ... import events
+from ..._json import dumps
+from ...events import Event
+from .._shared.fields import Json, mapping, only, parse_arguments, string
 
 MCP_SERVER = "mcpServer"
 """The key, in an MCP approval's manifest, of the server's label. A manifest is signed."""

@@ -6,19 +6,19 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from .. import events
-from .._browser import canonical
-from .._errors import AgentError
-from .._json import dumps, loads
-from .._limits import DEFAULT_LIMITS
-from .._messages import agent_id, shown_calls, tool_name
-from .._parts import UIMessage
-from .._request import ChatRequest, Decision
-from .._signing import unsigned
-from .._translator.call import unwrap
-from .._values import Copier
-from ._expiring import Expiring
-from .paused import InMemory, PausedRuns
+from ... import events
+from ..._browser import canonical
+from ..._json import dumps, loads
+from ..._limits import DEFAULT_LIMITS
+from ..._messages import agent_id, shown_calls, tool_name
+from ..._parts import UIMessage
+from ..._request import ChatRequest, Decision
+from ..._signing import unsigned
+from ..._translator.call import unwrap
+from ..._values import Copier
+from ..paused import InMemory, PausedRuns
+from .errors import expired
+from .expiring import Expiring
 
 _NOT_ANSWERED = "The request for approval was not answered."
 
@@ -26,12 +26,6 @@ _spent = Expiring[bool](max_entries=100_000)
 
 IN_MEMORY = InMemory()
 """Where runs wait, unless the application says otherwise."""
-
-
-def expired() -> AgentError:
-    return AgentError(
-        "This approval is no longer pending. Ask for the action again.", code="approval_expired"
-    )
 
 
 def read_answers(request: ChatRequest) -> dict[str, Decision]:

@@ -4,23 +4,14 @@ import secrets
 from collections.abc import Iterator
 from typing import Any
 
-from .. import events
-from ..events import Event
-from . import _responses_calls as calls
-from ._provider import (
-    Json,
-    cut_off,
-    failed,
-    mapping,
-    mappings,
-    plain,
-    refused,
-    stopped,
-    string,
-    usage,
-)
-from ._responses_items import Item, Items
-from ._responses_texts import Texts, unstreamed
+from ... import events
+from ...events import Event
+from .._shared.endings import cut_off, stopped, usage
+from .._shared.errors import failed, refused
+from .._shared.fields import Json, mapping, mappings, plain, string
+from . import responses_calls as calls
+from .responses_items import Item, Items
+from .responses_texts import Texts, unstreamed
 
 # What streams in pieces: the type of its item, and its field in the event that gives it whole.
 _STREAMED = {

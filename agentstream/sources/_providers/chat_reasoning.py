@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
-from .. import events
-from ..events import Event
-from ._chat_calls import PROVIDER
-from ._provider import Json, mappings, string
+from ... import events
+from ...events import Event
+from .._shared.fields import Json, mappings, string
+from .chat_calls import PROVIDER
 
 TEXT_FIELDS = ("reasoning_content", "reasoning", "reasoning_text")
 SIGNED_FIELDS = ("reasoning_details", "thinking_blocks")

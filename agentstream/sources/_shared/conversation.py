@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from .._history import repair_history
-from .._json import dumps
-from .._messages import ShownCall, agent_id, denial_text, is_denied, shown_calls, tool_name
-from .._parts import UIMessage
-from .._request import ChatRequest
+from ..._history import repair_history
+from ..._json import dumps
+from ..._messages import ShownCall, agent_id, denial_text, is_denied, shown_calls, tool_name
+from ..._parts import UIMessage
+from ..._request import ChatRequest
 
 History = ChatRequest | Iterable[UIMessage]
 ProviderMetadata = dict[str, Any]

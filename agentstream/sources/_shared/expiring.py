@@ -5,8 +5,8 @@ import time
 from collections import OrderedDict
 from typing import Generic, NamedTuple, TypeVar
 
-from .._errors import AgentError
-from .._signing import DEFAULT_APPROVAL_TTL
+from ..._errors import AgentError
+from ..._signing import DEFAULT_APPROVAL_TTL
 
 T = TypeVar("T")
 

@@ -3,10 +3,11 @@
 import mimetypes
 from collections.abc import Iterator
 
-from .. import events
-from ..events import Event
-from ._provider import Citations, Json, mappings, string
-from ._responses_items import Item
+from ... import events
+from ...events import Event
+from .._shared.endings import Citations
+from .._shared.fields import Json, mappings, string
+from .responses_items import Item
 
 _REFUSAL = "response.refusal"
 _SUMMARY = "response.reasoning_summary_text"

@@ -5,10 +5,10 @@ from collections.abc import AsyncGenerator, Mapping
 from contextlib import AsyncExitStack, suppress
 from functools import cache
 
-from .._extras import needs_extra
-from .._json import loads
-from .._log import log
-from ._process import unavailable
+from ..._extras import needs_extra
+from ..._json import loads
+from ..._log import log
+from .._shared.errors import unavailable
 
 with needs_extra("runner"):
     import httpx

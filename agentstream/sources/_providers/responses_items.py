@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from ._provider import Json, integer, string
+from .._shared.fields import Json, integer, string
 
 
 @dataclass(slots=True, eq=False)

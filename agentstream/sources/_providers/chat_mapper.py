@@ -3,24 +3,14 @@
 from collections.abc import Iterator
 from typing import Any
 
-from .. import events
-from ..events import Event
-from ._chat_calls import ChatCalls
-from ._chat_reasoning import TEXT_FIELDS, ChatReasoning
-from ._provider import (
-    DONE,
-    Citations,
-    Json,
-    failed,
-    integer,
-    mapping,
-    mappings,
-    plain,
-    refused,
-    stopped,
-    string,
-    usage,
-)
+from ... import events
+from ...events import Event
+from .._shared.driver import DONE
+from .._shared.endings import Citations, stopped, usage
+from .._shared.errors import failed, refused
+from .._shared.fields import Json, integer, mapping, mappings, plain, string
+from .chat_calls import ChatCalls
+from .chat_reasoning import TEXT_FIELDS, ChatReasoning
 
 _OUTPUT_FIELDS = ("content", "refusal", "tool_calls", "function_call", *TEXT_FIELDS)
 _STOP_REASONS = {"model_length": "length", "eos": "stop", "sensitive": "content_filter"}

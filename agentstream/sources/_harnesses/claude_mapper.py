@@ -4,9 +4,11 @@ import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
-from .. import events
-from ..events import ApprovalRequest, Event
-from ._provider import Json, failed, integer, mapping, mappings, refused, stopped, string, usage
+from ... import events
+from ...events import ApprovalRequest, Event
+from .._shared.endings import stopped, usage
+from .._shared.errors import failed, refused
+from .._shared.fields import Json, integer, mapping, mappings, string
 
 _TYPE_OF_CLASS = {
     "StreamEvent": "stream_event",

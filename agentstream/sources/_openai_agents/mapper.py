@@ -16,11 +16,13 @@ from agents import (
     ToolCallOutputItem,
 )
 
-from .. import events
-from ..events import ApprovalRequest, Event
-from ._answers import new_card
-from ._provider import failed, parse_arguments, plain, string, usage
-from ._responses_mapper import ResponsesMapper
+from ... import events
+from ...events import ApprovalRequest, Event
+from .._providers.responses_mapper import ResponsesMapper
+from .._shared.answers import new_card
+from .._shared.endings import usage
+from .._shared.errors import failed
+from .._shared.fields import parse_arguments, plain, string
 
 # The SDK reports a denial or a failure as an output. Only its wording tells them apart.
 _DENIAL = "Tool execution was not approved."

@@ -4,24 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from .. import events
-from ..events import Event
-from ._provider import (
-    Citations,
-    Json,
-    cut_off,
-    failed,
-    integer,
-    mapping,
-    mappings,
-    only,
-    parse_arguments,
-    plain,
-    refused,
-    stopped,
-    string,
-    usage,
-)
+from ... import events
+from ...events import Event
+from .._shared.endings import Citations, cut_off, stopped, usage
+from .._shared.errors import failed, refused
+from .._shared.fields import Json, integer, mapping, mappings, only, parse_arguments, plain, string
 
 HOSTED_CALLS = ("server_tool_use", "mcp_tool_use")
 COMPACTION_FIELDS = ("content", "encrypted_content", "signature", "tool_changes")

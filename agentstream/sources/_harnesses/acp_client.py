@@ -3,16 +3,17 @@
 from collections import deque
 from typing import Any
 
-from .._errors import AgentError
-from .._extras import needs_extra
-from .._json import dumps, loads
-from .._limits import Limits
-from .._log import log
-from .._text import InputError, Line, LineDecoder
-from ._acp_mapper import UpdateMapper
-from ._live_run import Answer, LiveRun
-from ._process import Process, unreadable
-from ._provider import Json, mapping, mappings
+from ..._errors import AgentError
+from ..._extras import needs_extra
+from ..._json import dumps, loads
+from ..._limits import Limits
+from ..._log import log
+from ..._text import InputError, Line, LineDecoder
+from .._shared.errors import unreadable
+from .._shared.fields import Json, mapping, mappings
+from .acp_mapper import UpdateMapper
+from .live_run import Answer, LiveRun
+from .process import Process
 
 with needs_extra("acp"):
     from acp import RequestError

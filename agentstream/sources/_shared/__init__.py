@@ -1,0 +1,1 @@
+"""What sources of every kind are built from."""

@@ -1,0 +1,67 @@
+"""Feeds a package's stream to its mapper, and closes that stream."""
+
+import inspect
+from collections.abc import AsyncGenerator, Awaitable
+from typing import Any, Protocol
+
+from ..._iterate import AnyIterable, Closing, Source
+from ...events import Event
+
+ProviderStream = AnyIterable[Any] | Awaitable[AnyIterable[Any]]
+
+DONE = object()
+"""Stands for a recording's `data: [DONE]`, which the SDKs keep to themselves."""
+
+
+class Mapper(Protocol):
+    """One or more model calls, chunk by chunk. No I/O."""
+
+    recognised: bool
+    """Some chunk was of this provider's format."""
+
+    def feed(self, chunk: Any) -> list[Event]: ...
+
+    def finish(self) -> list[Event]:
+        """The stream has ended."""
+
+
+def map_stream(stream: ProviderStream, mapper: Mapper) -> AsyncGenerator[Event, None]:
+    chunks = _Chunks(stream)
+    return Closing(_mapped(chunks, mapper), chunks.aclose)
+
+
+class _Chunks:
+    """A stream, or the request that will open one."""
+
+    def __init__(self, stream: ProviderStream) -> None:
+        self._stream: Any = stream
+        self._source = None if inspect.isawaitable(stream) else _source(stream)
+
+    async def open(self) -> Source[Any]:
+        if self._source is None:
+            self._source = _source(await self._stream)
+        return self._source
+
+    async def aclose(self) -> None:
+        if self._source is not None:
+            await self._source.aclose()
+        elif inspect.iscoroutine(self._stream):
+            self._stream.close()
+
+
+def _source(stream: Any) -> Source[Any]:
+    # Without `stream=True` an SDK returns one whole reply, which would iterate over its fields.
+    return Source([stream] if hasattr(stream, "model_dump") else stream)
+
+
+async def _mapped(chunks: _Chunks, mapper: Mapper) -> AsyncGenerator[Event, None]:
+    try:
+        async for chunk in await chunks.open():
+            for event in mapper.feed(chunk):
+                yield event
+                if event["type"] == "error":
+                    return
+        for event in mapper.finish():
+            yield event
+    finally:
+        await chunks.aclose()

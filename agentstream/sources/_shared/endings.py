@@ -1,0 +1,59 @@
+"""What ends a model call: its citations, its usage and why it stopped."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from ... import events
+from ...events import Event
+from .errors import failed
+from .fields import integer, string
+
+_FILTERED = ("refusal", "content_filter")
+_CUT_OFF = "The call was cut off before it was complete, and did not run."
+
+
+class Citations:
+    """Held until the text ends, since a source part would cut its Markdown in two."""
+
+    def __init__(self) -> None:
+        self._seen: set[str] = set()
+        self._held: list[Event] = []
+
+    def page(self, url: Any, title: Any = None) -> None:
+        if string(url).lower().startswith(("https://", "http://")):
+            self._hold(url, events.source(url, title=string(title) or None))
+        else:  # A page would make a link of it, `javascript:` and all.
+            self.document(string(title) or url, "text/plain")
+
+    def document(self, title: Any, media_type: str, filename: str | None = None) -> None:
+        if string(title):
+            self._hold(title, events.source(title=title, media_type=media_type, filename=filename))
+
+    def release(self) -> list[Event]:
+        held, self._held = self._held, []
+        return held
+
+    def _hold(self, key: str, source: Event) -> None:
+        if key not in self._seen:
+            self._seen.add(key)
+            self._held.append(source)
+
+
+def usage(input: Any, output: Any, total: Any = None, **more: Any) -> Iterator[Event]:
+    """One model call's figures, if it gave any."""
+    if integer(total) is None and integer(input) is not None and integer(output) is not None:
+        total = input + output
+    figures = {"input": input, "output": output, "total": total, **more}
+    if given := {name: n for name, n in figures.items() if type(n) in (int, float)}:
+        yield events.usage(**given, incremental=True)
+
+
+def stopped(reason: str, *, answered: bool) -> Event:
+    if reason in _FILTERED and not answered:
+        return failed("content_filtered")
+    return events.done(reason or None)
+
+
+def cut_off(call_id: str, name: str) -> Event:
+    """Settles a call that the model did not finish, so that no tool loop runs it."""
+    return {**events.tool_result(call_id, _CUT_OFF, is_error=True), "name": name}

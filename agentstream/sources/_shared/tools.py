@@ -1,0 +1,57 @@
+"""Tools and calls, in a form that a provider will accept."""
+
+import re
+from typing import Any, Protocol
+
+from ..._json import dumps
+from .conversation import Call
+
+_NOT_IN_NAME = re.compile(r"[^a-zA-Z0-9_-]")
+_LONGEST_NAME = 64
+
+
+class Tool(Protocol):
+    @property
+    def name(self) -> str: ...
+    @property
+    def description(self) -> str | None: ...
+    @property
+    def input_schema(self) -> Any: ...
+
+
+def describe(tool: Tool, schema_field: str) -> dict[str, Any]:
+    description = {"description": tool.description} if tool.description else {}
+    return {"name": tool.name, **description, schema_field: tool.input_schema}
+
+
+def arguments_of(call: Call) -> str:
+    return dumps(input_of(call)).decode()
+
+
+def input_of(call: Call) -> dict[str, Any]:
+    """Providers refuse a whole history over one input that is not an object, such as cut JSON."""
+    return call.input if isinstance(call.input, dict) else {"input": call.input}
+
+
+def legal_name(name: str) -> str:
+    """Another provider, or an MCP server, may have allowed what this one does not."""
+    return _NOT_IN_NAME.sub("_", name)[:_LONGEST_NAME] or "_"
+
+
+class CallIds:
+    """Legal ids that are unique in a history. A pending call keeps the id that its decision has."""
+
+    def __init__(self, calls: list[Call]) -> None:
+        self._taken = {call.id for call in calls if call.status == "pending"}
+        self._renamed = 0
+
+    def take(self, call: Call) -> str:
+        if call.status == "pending":
+            return call.id
+        id = stem = legal_name(call.id)
+        while id in self._taken:
+            self._renamed += 1
+            suffix = f"_{self._renamed}"
+            id = stem[: _LONGEST_NAME - len(suffix)] + suffix
+        self._taken.add(id)
+        return id
