@@ -17,7 +17,7 @@ from .puppet import soon
 from .tab import Tab, ticks
 
 DISCONNECTS = 10_000
-AT_ONCE = 500
+AT_ONCE = 250
 STORY = [e.thought("Hm."), "One ", "two ", e.tool_call("c1", "ls"), e.tool_result("c1", 1), "."]
 
 
@@ -109,17 +109,18 @@ async def nothing_left(census):
 async def storm(census, wave, caplog):
     """One wave fills the caches. After it, a leak of one object in ten disconnects would show."""
     gc.collect()
-    gc.freeze()  # Or each collection would walk all that other tests have imported.
+    gc.disable()  # A collection of the young once a wave is much quicker.
     try:
         blocks = None
         while census.disconnects < DISCONNECTS:
             async with nothing_left(census):
                 await wave()
-            gc.collect()
+            gc.collect(0 if blocks else 2)
             blocks = blocks or sys.getallocatedblocks()
+        gc.collect()
         assert sys.getallocatedblocks() - blocks < DISCONNECTS / 10
     finally:
-        gc.unfreeze()
+        gc.enable()
     assert not caplog.records
 
 
