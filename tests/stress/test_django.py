@@ -1,4 +1,4 @@
-"""Django on ASGI, with the view of docs/deployment.md."""
+"""Django on ASGI, behind its own `GZipMiddleware`."""
 
 import gc
 

@@ -30,7 +30,7 @@ MIDDLEWARE = {
 
 
 class Backend:
-    """It notes the chats whose ASGI calls have seen a disconnect, and those that have returned."""
+    """It counts the disconnects that it has seen, and the ASGI calls that have yet to return."""
 
     def __init__(self, middleware):
         self.disconnects = self.calls = 0
