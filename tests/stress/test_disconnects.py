@@ -125,17 +125,18 @@ async def storm(census, wave, caplog):
 
 
 async def test_responses(caplog):
-    rng, census = random.Random(1), Census()
+    rng, census, expected = random.Random(1), Census(), Counter()
 
     async def one():
         [kind] = rng.choices([generator, OpenAlready, in_a_thread], [50, 49, 1])
         events = kind(census, rng.randint(0, 2), asyncio.Event().wait)
-        leaver = Leaver(rng)
-        await leaver.call(UIMessageStreamResponse(events, on_finish=census.on_finish))
+        leaver, on_finish = Leaver(rng), rng.choice([census.on_finish, None, None, None])
+        expected["cancelled"] += on_finish is not None
+        await leaver.call(UIMessageStreamResponse(events, on_finish=on_finish))
         census.disconnects += leaver.left
 
     await storm(census, lambda: asyncio.gather(*(one() for _ in range(AT_ONCE))), caplog)
-    assert census.outcomes == {"cancelled": DISCONNECTS}
+    assert census.outcomes == expected
 
 
 async def test_chats(caplog):

@@ -78,12 +78,12 @@ async def sender_and_follower(puppet, one, other):
 @pytest.mark.parametrize("fault", [hung, full, cut_off])
 async def test_a_fault_shorter_than_the_lease_loses_and_repeats_nothing(worker, server, fault):
     puppet = Puppet()
-    sender, follower = await sender_and_follower(puppet, worker(timeout=0.5), worker(timeout=0.5))
+    sender, follower = await sender_and_follower(puppet, worker(timeout=0.7), worker(timeout=0.7))
     with fault(server):
         for token in "bcd":
             puppet.say(token)
             await sender.until(f'"{token}"'.encode())
-            await asyncio.sleep(0.25 if fault is hung else 0.05)
+            await asyncio.sleep(0.3 if fault is hung else 0.05)
     await follower.until(b'"d"')
     puppet.end()
     assert await follower.to_the_end() == await sender.to_the_end()
@@ -91,7 +91,7 @@ async def test_a_fault_shorter_than_the_lease_loses_and_repeats_nothing(worker, 
 
 
 async def test_a_hang_longer_than_the_lease_costs_only_the_followers(worker, server):
-    puppet, options = Puppet(), {"lease": 0.8, "timeout": 0.4}
+    puppet, options = Puppet(), {"lease": 1.4, "timeout": 0.7}
     sender, follower = await sender_and_follower(
         puppet, one := worker(**options), worker(**options)
     )
@@ -105,7 +105,7 @@ async def test_a_hang_longer_than_the_lease_costs_only_the_followers(worker, ser
 
 
 async def test_a_send_that_a_hung_redis_refused_does_not_lock_the_chat(worker, server):
-    puppet, app = Puppet(), worker(timeout=0.3)
+    puppet, app = Puppet(), worker(timeout=0.7)
     assert await status(app, puppet, "stream") == 204
     with hung(server):
         statuses = await asyncio.gather(*(status(app, puppet, r) for r in ("", "stream", "stop")))
@@ -114,10 +114,14 @@ async def test_a_send_that_a_hung_redis_refused_does_not_lock_the_chat(worker, s
     assert await status(app, puppet) == 200
 
 
-async def test_a_full_redis_refuses_new_runs(worker, server):
-    puppet = Puppet()
+async def test_a_full_redis_refuses_new_runs_and_a_stop_from_afar(worker, server):
+    running, new, one, other = Puppet(), Puppet(), worker(), worker()
+    sender = await opened(one, running)
     with full(server):
-        assert (await status(worker(), puppet), puppet.runs) == (503, 0)
+        assert (await status(other, new), new.runs) == (503, 0)
+        assert [await status(app, running, "stop") for app in (other, one)] == [503, 204]
+    await sender.to_the_end()
+    assert running.outcomes == ["cancelled"]
 
 
 async def test_after_an_empty_restart_only_the_sender_has_the_run(worker, server):
