@@ -9,10 +9,8 @@ from starlette.types import Message, Receive, Send
 
 from ._log import log
 from ._sse import KEEPALIVE
-from ._tasks import Job
+from ._tasks import CHUNKS_PER_CHECKPOINT, Job
 
-# Neither a source nor `send` need ever suspend, so other tasks get a turn this often.
-_CHUNKS_PER_CHECKPOINT = 256
 # The watchdog reads a counter instead of setting a timer for each chunk.
 _LOOKS_PER_PERIOD = 4
 
@@ -27,6 +25,7 @@ class Connection:
         self._send_timeout = send_timeout
         self._job = Job()
         self._sent = 0
+        self._unsent = b""
         self._sending = True
         self._body_ended = False
         self._pinging: anyio.Event | None = None
@@ -36,6 +35,7 @@ class Connection:
         start: Message,
         chunks: AsyncGenerator[bytes, None],
         clean_up: Callable[[], Awaitable[None]],
+        rescue: Callable[[], Awaitable[bytes]] | None = None,
     ) -> None:
         """Send the chunks. One task iterates them and then cleans up, however that ends."""
 
@@ -44,7 +44,12 @@ class Connection:
                 # From ASGI 2.4 on, sending to a reader who has left raises OSError.
                 with suppress(OSError):
                     await self._send(start)
-                    await self._send_body(chunks)
+                    try:
+                        await self._send_body(chunks)
+                    except BaseException as error:
+                        if rescue is None or not self._job.is_stray(error):
+                            raise
+                        await self._send_body(_just(self._unsent + await rescue()))
             finally:
                 self._job.protect()
                 await chunks.aclose()
@@ -61,21 +66,25 @@ class Connection:
                     )
 
     async def _send_body(self, chunks: AsyncGenerator[bytes, None]) -> None:
-        send, job, until_checkpoint = self._send, self._job, _CHUNKS_PER_CHECKPOINT
+        send, job, until_checkpoint = self._send, self._job, CHUNKS_PER_CHECKPOINT
         self._sending = False
         async for chunk in chunks:
             if job.cancelled:  # The source swallowed its cancellation.
                 return
             if chunk:
                 self._sending = True
-                if self._pinging is not None:
-                    await self._pinging.wait()
-                await send({"type": "http.response.body", "body": chunk, "more_body": True})
+                try:
+                    if self._pinging is not None:
+                        await self._pinging.wait()
+                    await send({"type": "http.response.body", "body": chunk, "more_body": True})
+                except BaseException:
+                    self._unsent = chunk
+                    raise
                 self._sending = False
                 self._sent += 1
             until_checkpoint -= 1
             if not until_checkpoint:
-                until_checkpoint = _CHUNKS_PER_CHECKPOINT
+                until_checkpoint = CHUNKS_PER_CHECKPOINT
                 await anyio.lowlevel.checkpoint()
         self._body_ended = True
 
@@ -115,3 +124,7 @@ class Connection:
             await self._send({"type": "http.response.body", "body": KEEPALIVE, "more_body": True})
         self._pinging = None
         done.set()
+
+
+async def _just(chunk: bytes) -> AsyncGenerator[bytes, None]:
+    yield chunk

@@ -59,6 +59,13 @@ class Abort(AgentError):
         super().__init__(message, code=code, retryable=False, detail=detail, exit_code=exit_code)
 
 
+def is_abort(error: BaseException) -> bool:
+    """An agent's task group wraps what is raised in it."""
+    if isinstance(error, BaseExceptionGroup):
+        return error.subgroup(Abort) is not None
+    return isinstance(error, Abort)
+
+
 class ToolError(Exception):
     """A tool's expected failure. The model and the person both read the message and the fields."""
 

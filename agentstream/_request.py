@@ -84,6 +84,8 @@ class ChatRequest:
     extra: dict[str, Any] = field(default_factory=dict)
     """The fields that the page added to the body."""
     _signer: Signer | None = field(default=None, repr=False, compare=False)
+    _from_caller: bool = field(default=False, repr=False, compare=False)
+    """A script made it, so its messages are not the browser's word."""
 
     @property
     def continued(self) -> UIMessage | None:

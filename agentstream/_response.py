@@ -71,6 +71,6 @@ class UIMessageStreamResponse(Response):
             "headers": self.raw_headers,
         }
         connection = Connection(receive, send, self._keepalive, self._send_timeout)
-        await connection.serve(start, self._turn.frames(), self._turn.close)
+        await connection.serve(start, self._turn.frames(), self._turn.close, self._turn.rescue)
         if self.background is not None:
             await self.background()

@@ -14,6 +14,9 @@ from ._log import log
 
 Work = Callable[[], Coroutine[Any, Any, None]]
 
+# Neither a source nor `send` need ever suspend, so other tasks get a turn this often.
+CHUNKS_PER_CHECKPOINT = 256
+
 
 def on_asyncio() -> bool:
     try:
@@ -28,6 +31,8 @@ def is_failure(error: BaseException) -> bool:
         # Awaiting a cancelled task raises this too, though nobody cancelled ours.
         task = asyncio.current_task()
         return task is not None and not task.cancelling()
+    if isinstance(error, BaseExceptionGroup):
+        return all(map(is_failure, error.exceptions))
     return isinstance(error, Exception | SystemExit)
 
 
@@ -67,6 +72,10 @@ class Job:
         interrupt, self._interrupt = self._interrupt, None
         if interrupt is not None:
             interrupt()
+
+    def is_stray(self, error: BaseException) -> bool:
+        """A cancellation that is not this job's. See `Turn.rescue`."""
+        return isinstance(error, anyio.get_cancelled_exc_class()) and not self.cancelled
 
     def protect(self) -> None:
         """The work is cleaning up. Let it finish."""

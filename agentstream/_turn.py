@@ -4,6 +4,7 @@ from collections.abc import AsyncGenerator, Callable
 from functools import partial
 from typing import Any
 
+import anyio.lowlevel
 from orjson import dumps
 
 from ._errors import EventError, Failure
@@ -78,6 +79,18 @@ class Turn:
     def interrupt(self, failure: Failure | None = None) -> list[Part]:
         """End the turn where it stands, if it has not ended."""
         return self._record(self.translator.interrupt(failure))
+
+    async def rescue(self) -> bytes:
+        """The last frames, after a cancellation that came while the source was held at a `yield`.
+
+        Its own timeout or task group cancels whatever its task awaits, which then is our `send`.
+        """
+        await self._source.aclose()
+        await anyio.lowlevel.checkpoint()  # A cancellation from outside is raised again here.
+        if self.translator.ended:
+            return b""
+        stray = RuntimeError("Its own timeout or task group cancelled it at a `yield`")
+        return encode_frames(self._record(self.translator.fail(stray))) + DONE
 
     async def close(self) -> None:
         """With `strict`, this raises the malformed event's error, now that the stream is whole."""

@@ -1,12 +1,12 @@
 """Agents as functions: `async def agent(run)` yields events, wherever it runs."""
 
 from .config import Agent, RunConfig, RunInput, as_config
-from .function import run_agent
 from .interaction import Answer, Question
 from .open_calls import ToolCall
 from .result import RunResult, Snapshot
 from .run import Run
-from .runtime import agent_events, run_events
+from .run_agent import run_agent
+from .source import agent_events, run_events
 from .tools import Tool, tool
 
 __all__ = [

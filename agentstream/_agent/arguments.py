@@ -1,9 +1,13 @@
 """A tool's parameters: their JSON Schema, and the validation of what a model wrote."""
 
+import functools
 import inspect
-from collections.abc import Callable
+import json
+import sys
+from collections.abc import Callable, Iterator
 from inspect import Parameter
-from typing import Annotated, Any
+from types import SimpleNamespace
+from typing import Annotated, Any, get_type_hints
 
 import pydantic
 
@@ -21,11 +25,8 @@ class Arguments:
         self._for_run: list[str] = []
         self._names: dict[str, str] = {}
         fields: dict[str, Any] = {}
-        for name, parameter in inspect.signature(function, eval_str=True).parameters.items():
-            if parameter.kind not in _BY_NAME:
-                raise TypeError(f"{tool_name}: a model cannot pass `{parameter}` by name")
-            hint = Any if parameter.annotation is Parameter.empty else parameter.annotation
-            if hint is Run:
+        for name, parameter, hint in _parameters(tool_name, function):
+            if hint in (Run, Run | None):
                 self._for_run.append(name)
                 continue
             # Under an alias, since names such as `schema` and `json` are taken on a model.
@@ -34,7 +35,9 @@ class Arguments:
             fields[field] = (Annotated[hint, pydantic.Field(alias=name)], default)
             self._names[field] = name
         config = pydantic.ConfigDict(extra="forbid")
-        self._model = pydantic.create_model(tool_name, __config__=config, **fields)
+        self._model: type[pydantic.BaseModel] = pydantic.create_model(
+            tool_name, __config__=config, **fields
+        )
         self.schema: dict[str, Any] = self._model.model_json_schema()
         self.notes = Notes(self.schema, note)
 
@@ -43,7 +46,7 @@ class Arguments:
         if not isinstance(input, dict):
             raise ToolError(f"The arguments of {self._tool_name} must be one whole JSON object.")
         try:
-            model = self._model.model_validate(self.notes.split(input)[1])
+            model = self._validated(self.notes.split(input)[1])
         except pydantic.ValidationError as error:
             problems = [
                 {"path": ".".join(map(str, problem["loc"])), "message": problem["msg"]}
@@ -53,6 +56,14 @@ class Arguments:
             raise ToolError(message, problems=problems) from None
         arguments = {name: getattr(model, field) for field, name in self._names.items()}
         return arguments | dict.fromkeys(self._for_run, run)
+
+    def _validated(self, input: dict[str, Any]) -> pydantic.BaseModel:
+        try:
+            # As the JSON that it was: a strict model takes a date as text only from JSON.
+            text = json.dumps(input)
+        except TypeError:  # A scripted agent may pass any value.
+            return self._model.model_validate(input)
+        return self._model.model_validate_json(text)
 
     def check_hook(self, hook: Callable[..., Any]) -> None:
         available = dict.fromkeys([*self._names.values(), *self._for_run])
@@ -69,3 +80,31 @@ class Arguments:
         if any(parameter.kind is Parameter.VAR_KEYWORD for parameter in parameters.values()):
             return arguments
         return {name: value for name, value in arguments.items() if name in parameters}
+
+
+def _parameters(
+    tool_name: str, function: Callable[..., Any]
+) -> Iterator[tuple[str, Parameter, Any]]:
+    """Each with its type. What a `partial` binds is not the model's to see or to set."""
+    is_partial = isinstance(function, functools.partial)
+    inner: Any = function
+    bound, owner = (inner.keywords, inner.func) if is_partial else ({}, inner)
+    module = sys.modules.get(owner.__module__)
+    names = getattr(inspect.unwrap(owner), "__globals__", vars(module) if module else {})
+    for name, parameter in inspect.signature(function).parameters.items():
+        if name == "self":
+            raise TypeError(
+                f"{tool_name} is a method: make the tool with tool(instance.{tool_name})"
+            )
+        if parameter.kind not in _BY_NAME:
+            raise TypeError(f"{tool_name}: a model cannot pass `{parameter}` by name")
+        if name in bound:
+            continue
+        written = Any if parameter.annotation is Parameter.empty else parameter.annotation
+        try:
+            holder = SimpleNamespace(__annotations__={name: written})
+            yield name, parameter, get_type_hints(holder, names, include_extras=True)[name]
+        except NameError as error:
+            raise TypeError(
+                f"{tool_name}: the type of `{name}` cannot be found ({error})"
+            ) from None

@@ -1,22 +1,23 @@
 """Running calls: validation, the approval gate, the function, and its result as an event."""
 
 import secrets
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING, Any
 
 from .. import events
 from .._browser import same_in_browser
-from .._errors import Abort, ToolError
-from .._limits import Limits
+from .._errors import ToolError, is_abort
 from .._log import log
 from .._messages import denial_text
 from .._request import Decision, PendingApproval, ToolOutput
 from .._tasks import call as call_function
 from .._tasks import is_failure
 from .._values import plain
+from .config import RunConfig
 from .interaction import Answerer
 from .open_calls import ToolCall
-from .tools import Hook, Tool
+from .replay import Replay
+from .tools import Hook
 
 if TYPE_CHECKING:
     from .run import Run
@@ -29,13 +30,13 @@ class Paused(BaseException):
 
 
 class Caller:
-    def __init__(
-        self, run: "Run", tools: Sequence[Tool[..., Any]], answerer: Answerer, limits: Limits
-    ) -> None:
+    def __init__(self, run: "Run", config: RunConfig, answerer: Answerer, replay: Replay) -> None:
         self._run = run
-        self._tools = {tool.name: tool for tool in tools}
+        self._tools = {tool.name: tool for tool in config.tools}
         self._answerer = answerer
-        self._limits = limits
+        self._limits = config.limits
+        self._replay = replay
+        self._resuming = False
         self.results: dict[str, ToolOutput] = {}
         self.cards: list[events.ApprovalRequest] = []
         """The requests that nobody here could answer. They end the run."""
@@ -50,18 +51,20 @@ class Caller:
         call = ToolCall(decision.call_id, decision.name, decision.input)
         if tool is None:
             return
+        self._resuming = True
         if not decision.approved:
             self._record(call, error=denial_text(decision.reason))
         elif decision.verified or tool._needs_approval:
             async for event in self.run(call, decision):
                 yield event
+        self._resuming = False
 
     async def run(self, call: ToolCall, decision: Decision | None = None) -> Events:
         while True:
             try:
                 step = await self._attempt(call, decision)
             except BaseException as error:
-                if isinstance(error, Abort) or not is_failure(error):
+                if is_abort(error) or not is_failure(error):
                     raise
                 step = self._failure(call, error)
             if not isinstance(step, PendingApproval):
@@ -135,4 +138,6 @@ class Caller:
         return events.tool_result(call.call_id, text, is_error=True)
 
     def _record(self, call: ToolCall, *, output: Any = None, error: str | None = None) -> None:
-        self.results[call.call_id] = ToolOutput(call.call_id, call.name, call.input, output, error)
+        result = ToolOutput(call.call_id, call.name, call.input, output, error)
+        self.results[call.call_id] = result
+        self._replay.keep(result, replayable=self._resuming)

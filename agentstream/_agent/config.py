@@ -72,7 +72,9 @@ class RunInput:
             if not messages or messages[-1]["role"] != "assistant":
                 raise ValueError("With decisions, the last message must be the one that paused")
             messages[-1] = _with_answers(messages[-1], self.decisions)
-        request = ChatRequest(chat_id=None, messages=messages, decisions=list(self.decisions))
+        request = ChatRequest(
+            chat_id=None, messages=messages, decisions=list(self.decisions), _from_caller=True
+        )
         object.__setattr__(self, "_request", request)
 
     @classmethod

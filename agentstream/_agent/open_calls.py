@@ -1,10 +1,10 @@
 """The calls that the agent has announced in this run, and that nothing has answered yet.
 
-They come from its own events alone. A call that is only in the history is the browser's word.
+They come from its own events alone. The translator's ledger also holds the browser's word.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from .._json import loads
@@ -13,52 +13,78 @@ from .._translator import flatten, input_of
 
 @dataclass(frozen=True, slots=True)
 class ToolCall:
-    """A call that `Run.call_tools` will run."""
+    """A call that waits to be run."""
 
     call_id: str
     name: str
     input: Any
 
 
-class OpenCalls:
-    def __init__(self) -> None:
-        self._fields: dict[str, dict[str, Any]] = {}
+@dataclass(slots=True)
+class _Mentions:
+    name: Any = None
+    input: Any = None
+    pieces: list[str] = field(default_factory=list)
+    hosted: bool = False
 
-    def see(self, item: Any) -> None:
+    def whole_input(self) -> Any:
+        if self.input is not None:
+            return self.input
+        text = "".join(self.pieces)
+        try:
+            return input_of({"input": loads(text)}) if text.strip() else {}
+        except ValueError:
+            return text
+
+
+class OpenCalls:
+    def __init__(self, tool_names: Sequence[str]) -> None:
+        self._tool_names = tool_names
+        self._calls: dict[str, _Mentions] = {}
+
+    def see(self, item: Any) -> Any:
+        """The item, under an id of its own if an open call of another tool has taken its id."""
         event = flatten(item)
         if not isinstance(event, Mapping):
-            return
+            return item
         type = event.get("type")
         if type in ("tool_call", "tool_input_delta") and event.get("id") is not None:
-            fields = self._fields.setdefault(str(event["id"]), {"pieces": []})
-            said = {name: event.get(name) for name in ("name", "providerExecuted")}
-            said["input"] = input_of(dict(event))
-            fields |= {name: value for name, value in said.items() if value not in (None, {})}
-            if isinstance(event.get("delta"), str):
-                fields["pieces"].append(event["delta"])
-        elif type == "tool_result" and not event.get("preliminary"):
+            id = self._mention(event)
+            return item if id == str(event["id"]) else {**event, "id": id}
+        if type == "tool_result" and not event.get("preliminary"):
             self.close(event.get("id"))
         elif type == "tool-approval-request":
             self.close(event.get("toolCallId"))
         elif type == "interaction_request" and isinstance(event.get("payload"), Mapping):
             self.close(event["payload"].get("toolCallId"))
+        return item
 
     def close(self, id: object) -> None:
-        self._fields.pop(str(id), None)
+        self._calls.pop(str(id), None)
 
     def calls(self) -> list[ToolCall]:
         return [
-            ToolCall(id, fields["name"], _input(fields))
-            for id, fields in self._fields.items()
-            if isinstance(fields.get("name"), str) and not fields.get("providerExecuted")
+            ToolCall(id, call.name, call.whole_input())
+            for id, call in self._calls.items()
+            if isinstance(call.name, str) and not call.hosted
         ]
 
+    def is_from_model(self, id: str) -> bool:
+        """Only a model streams its arguments."""
+        return bool(self._calls[id].pieces)
 
-def _input(fields: dict[str, Any]) -> Any:
-    if "input" in fields:
-        return fields["input"]
-    text = "".join(fields["pieces"])
-    try:
-        return input_of({"input": loads(text)}) if text.strip() else {}
-    except ValueError:
-        return text
+    def _mention(self, event: Mapping[Any, Any]) -> str:
+        id, name = str(event["id"]), event.get("name")
+        call = self._calls.setdefault(id, _Mentions())
+        # A runner may rename its own call, but a call of one of our tools must stay what it is.
+        ours = name in self._tool_names or call.name in self._tool_names
+        if ours and name and call.name not in (None, name):
+            id = f"{id}-{name}"
+            call = self._calls.setdefault(id, _Mentions())
+        call.name = call.name or name
+        call.hosted = event.get("providerExecuted", call.hosted)
+        if (input := input_of(dict(event))) not in (None, {}):
+            call.input = input
+        if isinstance(event.get("delta"), str):
+            call.pieces.append(event["delta"])
+        return id

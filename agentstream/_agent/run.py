@@ -11,8 +11,9 @@ from .calling import Caller, Paused
 from .config import RunConfig
 from .interaction import Answer, Answerer, Question
 from .open_calls import OpenCalls, ToolCall
+from .replay import Replay
 from .tools import Tool
-from .transcript import Transcript
+from .transcript import Transcript, with_answer
 
 
 class Run:
@@ -26,8 +27,10 @@ class Run:
         """`RunInput.context`, or under `ChatApp` the HTTP request."""
         self.tools: Sequence[Tool[..., Any]] = config.tools
         self._answerer = Answerer(interaction, config.answer_timeout)
-        self._caller = Caller(self, config.tools, self._answerer, config.limits)
-        self._open_calls = OpenCalls()
+        names = [tool.name for tool in config.tools]
+        self._replay = Replay(request, names, config.limits)
+        self._caller = Caller(self, config, self._answerer, self._replay)
+        self._open_calls = OpenCalls(names)
         self._transcript = Transcript(request, config.limits)
 
     @property
@@ -38,7 +41,7 @@ class Run:
     @property
     def messages(self) -> list[UIMessage]:
         """The conversation up to this moment, with all that the agent has yielded."""
-        return self._transcript.messages
+        return with_answer(self.request, self._transcript.answer)
 
     @property
     def decisions(self) -> Sequence[Decision]:
@@ -62,8 +65,10 @@ class Run:
         """
         calls = []
         for call in self.open_calls:
+            # A model has read the earlier results, so its call is new, whatever its id.
+            is_new = self._open_calls.is_from_model(call.call_id)
             self._open_calls.close(call.call_id)
-            if result := self._transcript.take_result(call):
+            if not is_new and (result := self._replay.take(call)):
                 self._caller.results[call.call_id] = result
             else:
                 calls.append(call)
@@ -87,9 +92,15 @@ class Run:
         return (await self._answerer.put("confirm", _question(step), timeout)).value is True
 
     def _see(self, event: Any) -> Any:
-        self._open_calls.see(event)
+        event = self._open_calls.see(event)
         self._transcript.see(event)
         return event
+
+    def _cards(self) -> list[events.ApprovalRequest]:
+        """The requests with which the run ends."""
+        cards = self._caller.cards
+        receipt = self._replay.receipt(self._transcript.answer) if cards else ""
+        return [card | {"approvalId": f"{card['approvalId']}.{receipt}"} for card in cards]
 
 
 def _question(text: str, choices: Iterable[str] = ()) -> Question:

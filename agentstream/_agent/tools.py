@@ -32,9 +32,10 @@ class Tool(Generic[P, R]):
             raise TypeError("A tool must return its result, not yield it")
         if not (manifest is None or callable(manifest)):
             raise TypeError("manifest must be a function of the tool's arguments")
-        functools.update_wrapper(self, function, updated=())
-        self.name: str = name or function.__name__
-        self.description: str = description or inspect.getdoc(function) or ""
+        named = function.func if isinstance(function, functools.partial) else function
+        functools.update_wrapper(self, named, updated=())
+        self.name: str = name or getattr(named, "__name__", type(named).__name__)
+        self.description: str = description or inspect.getdoc(named) or ""
         self._function = function
         self._needs_approval = manifest is not None if needs_approval is None else needs_approval
         self._manifest = manifest

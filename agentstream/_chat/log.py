@@ -22,6 +22,10 @@ class Log:
     def __len__(self) -> int:
         return len(self._chunks)
 
+    @property
+    def is_awaited(self) -> bool:
+        return self._grown is not None
+
     def append(self, chunk: bytes) -> None:
         if chunk:
             self._chunks.append(chunk)

@@ -69,6 +69,7 @@ class Producer:
         try:
             await anext(frames)  # The opening, which the log has.
             async for chunk in frames:
+                reader_waits = self.log.is_awaited
                 self._write(chunk)
                 if turn.translator.ended:
                     break
@@ -78,7 +79,12 @@ class Producer:
                     break
                 if self._job.cancelled:
                     break
-                await anyio.lowlevel.checkpoint()
+                if not reader_waits:  # The agent may be one that never suspends.
+                    await anyio.lowlevel.checkpoint()
+        except BaseException as error:
+            if not self._job.is_stray(error):
+                raise
+            self._write(await turn.rescue())
         finally:
             self._job.protect()
             await frames.aclose()

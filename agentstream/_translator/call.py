@@ -7,6 +7,8 @@ from typing import Any
 from .._browser import same_in_browser
 from .reading import Fields
 
+UNKNOWN_TOOL = "unknown"
+
 
 class State(Enum):
     DRAFT = auto()

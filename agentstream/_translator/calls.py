@@ -17,6 +17,7 @@ from .call import (
     RUNNING,
     SETTLED,
     STREAMING,
+    UNKNOWN_TOOL,
     Call,
     State,
     input_of,
@@ -28,7 +29,6 @@ from .ledger import Ledger
 from .reading import Fields
 from .steps import Steps
 
-UNKNOWN_TOOL = "unknown"
 _FAILED = "The tool failed."
 
 
@@ -140,7 +140,8 @@ class Calls:
         before = (call.input, call.title, call.provider_metadata)
         input = input_of(event)
         if not is_placeholder(input):
-            call.input, call.pieces = input, None
+            self._ledger.set_input(call, input)
+            call.pieces = None
         elif call.pieces:
             self.parse_pieces(call)
         call.title = event.get("title", call.title)
@@ -157,9 +158,10 @@ class Calls:
         text, call.pieces = mend("".join(call.pieces or ())), None
         if text.strip():
             try:
-                call.input = unwrap(plain(loads(text), self._limits))
+                input = unwrap(plain(loads(text), self._limits))
             except (ValueError, TooLarge):
-                call.input = text  # The model's own words, though they were cut off.
+                input = text  # The model's own words, though they were cut off.
+            self._ledger.set_input(call, input)
 
     def resumed(self, call: Call) -> Call:
         """A draft that follows up an abandoned call, as that call. Otherwise the call itself."""

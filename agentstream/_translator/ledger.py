@@ -1,5 +1,7 @@
 """Every call of the message, and which of them an id means. It writes no parts."""
 
+from typing import Any
+
 from .._errors import EventError
 from .._messages import (
     NO_RESULT_TEXT,
@@ -11,6 +13,7 @@ from .._messages import (
     wire_id,
 )
 from .._parts import UIMessage
+from .._request import Decision
 from .._signing import unsigned
 from .call import (
     ABANDONED,
@@ -22,6 +25,7 @@ from .call import (
     OPEN,
     RUNNING,
     SETTLED,
+    UNKNOWN_TOOL,
     Call,
     State,
     is_placeholder,
@@ -42,6 +46,8 @@ class Ledger:
         """Approved for this turn, and still without a result."""
         self.unreported_denials: list[Call] = []
         self.in_step: list[Call] = []
+        self.stated: dict[str, Call] = {}
+        """For each id in doubt, the name and input that the agent itself gave."""
         self._may_return: dict[Call, None] = {}
         self._wire_ids: set[str] = set()
         self._uses: dict[str, int] = {}
@@ -60,6 +66,8 @@ class Ledger:
 
     def mention(self, id: str, name: str | None) -> Call:
         """The open call or the draft with this id, or else a new draft."""
+        if name and id in self.stated:
+            self.stated[id].name = name
         known = self.by_id.get(id)
         if known is None:
             if not name:
@@ -71,6 +79,11 @@ class Ledger:
         draft = self.by_id[id] = Call(id, name, earlier=known)
         self.drafts[draft] = None
         return draft
+
+    def set_input(self, call: Call, input: Any) -> None:
+        call.input = input
+        if call.id in self.stated:
+            self.stated[call.id].input = input
 
     def admit(self, draft: Call, step: int) -> None:
         """Give a draft a part of its own."""
@@ -125,6 +138,11 @@ class Ledger:
                 self.unreported_denials.append(call)
             elif call.state is RUNNING:
                 self.open[call] = None
+
+    def doubt(self, decisions: list[Decision]) -> None:
+        """The loaded calls are the browser's word, which a signature must not come to vouch for."""
+        self.stated = {id: Call(id, UNKNOWN_TOOL) for id in self.by_id}
+        self.stated |= {d.call_id: Call(d.call_id, d.name, input=d.input) for d in decisions}
 
 
 def _carried_call(shown: ShownCall) -> Call:

@@ -7,8 +7,19 @@ from .._messages import DENIED_TEXT
 from .._parts import Part, SdkVersion, ToolApprovalResponse
 from .._request import PendingApproval
 from .._signing import Card, Signer
-from .call import APPROVED, DENIED, DORMANT, DRAFT, GATED, RUNNING, Call
-from .calls import UNKNOWN_TOOL, Calls
+from .call import (
+    APPROVED,
+    DENIED,
+    DORMANT,
+    DRAFT,
+    GATED,
+    RUNNING,
+    UNKNOWN_TOOL,
+    Call,
+    is_placeholder,
+    same_input,
+)
+from .calls import Calls
 from .extras import Extras
 from .ledger import Ledger
 from .reading import Fields
@@ -71,6 +82,8 @@ class Pauses:
                 self._ledger.merge(call, original)
                 return
             call = self._with_part(call, original)
+        if id in self._ledger.stated:
+            call = self._as_stated(call, self._ledger.stated[id])
 
         manifest = event.get("manifest", self._early_manifests.pop(id, call.manifest))
         same_card = call.state is GATED and call.approval_id == approval_id
@@ -167,6 +180,16 @@ class Pauses:
         # Version 5 cannot answer a dynamic part.
         draft.dynamic = draft.dynamic and self._sdk_version > 5
         return draft
+
+    def _as_stated(self, call: Call, stated: Call) -> Call:
+        """The call, or a new one if its part says something that the agent did not."""
+        if call.name == stated.name and (is_placeholder(call.input) or same_input(call, stated)):
+            return call
+        if call in self._ledger.open:
+            self._calls.abandon(call)
+        call = self._ledger.mention(stated.id, stated.name)
+        call.name, call.input, call.title, call.manifest = stated.name, stated.input, None, None
+        return call
 
     def _show_card(self, call: Call) -> None:
         # Stating the input removes a card, so the three always go together, in this order.

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from .._classifier import DEFAULT_POLICY, ErrorPolicy, classify_error, classify_event, failure_for
-from .._errors import Abort, AgentError, EventError, Failure
+from .._errors import AgentError, EventError, Failure, is_abort
 from .._limits import DEFAULT_LIMITS, Limits
 from .._log import log
 from .._parts import Part, SdkVersion, check_version
@@ -63,6 +63,8 @@ class Translator:
         self._ledger = ledger = Ledger()
         if continued:
             ledger.load(continued)
+        if request and signer:
+            ledger.doubt(request.decisions)
         self._steps = steps = Steps(out, ledger)
         self._blocks = blocks = Blocks(out, steps, limits)
         self._extras = extras = Extras(out, steps, blocks, continued)
@@ -116,7 +118,7 @@ class Translator:
         if self.outcome is None:
             failure = classify_error(error, self._errors)
             outcome: Outcome = "failed"
-            if isinstance(error, Abort):
+            if is_abort(error):
                 outcome = "aborted"
             elif failure.code == "runner_error" and not isinstance(error, AgentError):
                 outcome = "crashed"

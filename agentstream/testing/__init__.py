@@ -4,7 +4,7 @@ from .._checker import Violation, assert_conforms, check_stream
 from .._sse_decoder import SSEDecoder
 from ._client import ChatClient
 from ._exchange import HTTPError
-from ._reply import Action, Approval, Reply, ToolCall
+from ._reply import Action, Approval, Reply
 
 __all__ = [
     "Action",
@@ -13,7 +13,6 @@ __all__ = [
     "HTTPError",
     "Reply",
     "SSEDecoder",
-    "ToolCall",
     "Violation",
     "assert_conforms",
     "check_stream",

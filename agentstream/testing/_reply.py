@@ -5,19 +5,11 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from .._agent import ToolCall
 from .._checker import Violation
 from .._messages import ShownCall, shown_calls, text_of, tool_name
 from .._parts import UIMessage
 from ._draft import Frame
-
-
-@dataclass(frozen=True, slots=True)
-class ToolCall:
-    """A call that waits for the browser's output."""
-
-    call_id: str
-    name: str
-    input: Any
 
 
 @dataclass(frozen=True, slots=True)

@@ -41,6 +41,8 @@ def saying(*items):
         ([RuntimeError("Rate limit reached for requests")], "failed", "rate_limited"),
         ([], "failed", "no_output"),
         ([KeyError("hunter2")], "crashed", "runner_error"),
+        ([ExceptionGroup("", [Abort()])], "aborted", "aborted"),
+        ([BaseExceptionGroup("", [SystemExit(3)])], "crashed", "runner_error"),
         ([SystemExit(3)], "crashed", "runner_error"),
     ],
 )

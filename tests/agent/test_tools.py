@@ -1,4 +1,5 @@
 import datetime
+import functools
 import json
 import threading
 from typing import Annotated
@@ -68,6 +69,21 @@ async def test_an_unknown_tool_lists_the_known_ones():
 
 async def test_a_hosted_call_is_not_run():
     assert (await call(book, e.tool_call("c1", "book", provider_executed=True)))[1] is None
+
+
+async def test_what_a_partial_binds_stays_hidden():
+    def orders(user: str, since: "list[Day]"):
+        return [user, since[0].day.year]
+
+    bound = tool(functools.partial(orders, user="u7"))
+    assert (bound.name, "u7" in str(bound.input_schema)) == ("orders", False)
+    since = [{"day": "2030-01-02"}]
+    assert (await call(bound, input={"since": since}))[1].output == ["u7", 2030]
+    assert "user" in (await call(bound, input={"since": since, "user": "u8"}))[1].error
+
+
+class Day(BaseModel, strict=True):
+    day: datetime.date
 
 
 def raising(error):
@@ -151,6 +167,7 @@ async def test_a_real_description_is_left_alone():
     ("make", "named"),
     [
         (lambda: tool(lambda *paths: 0), "paths"),
+        (lambda: tool(lambda self: 0), "is a method"),
         (lambda: tool(note="other")(commit), "other"),
         (lambda: tool(manifest=lambda path: 0)(commit), "path"),
     ],

@@ -1,5 +1,7 @@
 """The async rules: one task owns the source, and every ending closes it."""
 
+import asyncio
+import contextlib
 import contextvars
 import itertools
 import threading
@@ -246,3 +248,26 @@ async def test_sse_stream_with_keepalive_ends_as_its_source_does():
     assert [chunk async for chunk in sse_stream(parts, keepalive=9)][-1] == b"data: [DONE]\n\n"
     with pytest.raises(EventError):
         [chunk async for chunk in sse_stream(ui_message_stream([1], strict=True), keepalive=9)]
+
+
+@contextlib.asynccontextmanager
+async def anyio_timeout(seconds):
+    with anyio.move_on_after(seconds):
+        yield
+
+
+@pytest.mark.parametrize("timeout", [anyio_timeout, asyncio.timeout])
+async def test_a_timeout_that_fires_during_a_send_still_ends_the_stream(timeout):
+    async def source():
+        async with timeout(0.02):
+            yield "kept"
+
+    class Slow(Browser):
+        async def send(self, message):
+            if b"kept" in message.get("body", b"") and b"error" not in message["body"]:
+                await anyio.sleep_forever()
+            await super().send(message)
+
+    browser = await Slow().get(UIMessageStreamResponse(source()))
+    assert (text_in(browser.parts), error_code(browser.parts)) == ("kept", "runner_error")
+    assert browser.complete

@@ -10,14 +10,14 @@ import anyio.lowlevel
 
 from .._limits import Limits
 from .._parts import UIMessage
-from .._tasks import Job, logged
+from .._tasks import CHUNKS_PER_CHECKPOINT, Job, logged
 from .._translator import Outcome, Translator, flatten
 from .._turn import Turn
 from .._values import plain
 from .config import Agent, RunConfig, RunInput, as_config
 from .result import RunResult, Snapshot
 from .run import Run
-from .runtime import run_events
+from .source import run_events
 from .transcript import FULLEST_VERSION, with_answer
 
 
@@ -44,6 +44,8 @@ async def run_agent(
     """
     if not isinstance(input, RunInput):
         raise TypeError("input must be a RunInput")
+    if signal is not None and not inspect.iscoroutinefunction(signal.wait):
+        raise TypeError("signal must be an anyio or asyncio event")
     config, request, job = as_config(config), input._request, Job()
     translator = Translator(
         request=request, sdk_version=FULLEST_VERSION, errors=config.errors, limits=config.limits
@@ -59,12 +61,17 @@ async def run_agent(
     turn = Turn(events, translator, keep)
 
     async def work() -> None:
-        frames = turn.frames()
+        frames, count = turn.frames(), 0
         try:
             async for _ in frames:
                 if signal is not None and signal.is_set():
                     break
-                await anyio.lowlevel.checkpoint()
+                if (count := count + 1) % CHUNKS_PER_CHECKPOINT == 0:
+                    await anyio.lowlevel.checkpoint()
+        except BaseException as error:
+            if not job.is_stray(error):
+                raise
+            await turn.rescue()
         finally:
             job.protect()
             await frames.aclose()

@@ -39,7 +39,6 @@ async def run_events(config: RunConfig, run: Run) -> AsyncGenerator[Any, None]:
             yield run._see(result)
 
     if not (run._caller.cards or _partly_answered(request, config)):
-        run._transcript.remember_results()
         produced = config.agent(run)
         if inspect.iscoroutine(produced):
             produced = await produced
@@ -55,7 +54,7 @@ async def run_events(config: RunConfig, run: Run) -> AsyncGenerator[Any, None]:
         finally:
             await source.aclose()
 
-    for card in run._caller.cards:
+    for card in run._cards():
         yield card
 
 
