@@ -15,8 +15,8 @@ from starlette.applications import Starlette
 from starlette.responses import JSONResponse, RedirectResponse
 from starlette.routing import Mount
 
-from agentstream import ChatApp, UIMessageStreamResponse, parse_request
-from agentstream.testing import Approval, ChatClient, HTTPError, ToolCall
+from agentstream import ChatApp, ToolCall, UIMessageStreamResponse, parse_request
+from agentstream.testing import Approval, ChatClient, HTTPError
 from tests.servers import serve
 from tests.testing.backends import (
     FINISH,
