@@ -16,11 +16,11 @@ from .._translator import Translator
 from ..sources._providers.anthropic_mapper import AnthropicMapper
 from ..sources._providers.chat_mapper import ChatMapper
 from ..sources._providers.responses_mapper import ResponsesMapper
-from ..sources._shared.driver import Mapper
+from ..sources._shared.driver import ProviderMapper
 from ._console import CommandError, Exit, add_input_arguments, open_input
 from ._recording import RecordingReader
 
-_PROVIDERS: dict[str, Callable[[], Mapper]] = {
+_PROVIDERS: dict[str, Callable[[], ProviderMapper]] = {
     "openai-chat": ChatMapper,
     "openai-responses": ResponsesMapper,
     "anthropic": AnthropicMapper,

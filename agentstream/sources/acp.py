@@ -20,8 +20,8 @@ from ._harnesses.process import Command, Path, Process, check_command
 from ._harnesses.sessions import NewTurn, Sessions
 from ._harnesses.transcript import Piece, prompt
 from ._shared.conversation import History
-from ._shared.driver import ProviderStream, map_stream
-from ._shared.errors import failed, unavailable
+from ._shared.driver import Stream, map_stream
+from ._shared.errors import failed, runner_unavailable
 from ._shared.fields import Json, mapping, string
 
 with needs_extra("acp"):
@@ -42,23 +42,25 @@ def stream(
     cwd: Path = ".",
     env: Mapping[str, str] | None = None,
     sessions: Sessions = _SESSIONS,
+    keep_system: bool = False,
     limits: Limits = DEFAULT_LIMITS,
-    **session_options: Any,
+    **options: Any,
 ) -> AsyncGenerator[Event, None]:
     """Answer a new message, or resume the run that waits in this process for its decisions.
 
     The agent gets `env` and a few basic variables, not the server's whole environment.
-    `session_options` are those of `session/new`, such as `mcp_servers`.
+    `options` are those of `session/new`, such as `mcp_servers`.
     """
     check_command(command)
-    if unknown := session_options.keys() - NewSessionRequest.model_fields.keys():
+    if unknown := options.keys() - NewSessionRequest.model_fields.keys():
         raise TypeError(f"session/new has no option {min(unknown)!r}")
-    setup = NewSessionRequest(cwd=os.path.abspath(cwd), **{"mcp_servers": [], **session_options})
+    setup = NewSessionRequest(cwd=os.path.abspath(cwd), **{"mcp_servers": [], **options})
     environment = {**default_environment(), **(env or {})}
-    return sessions._stream(request, partial(_answer, command, environment, _wire(setup), limits))
+    answer = partial(_answer, command, environment, _wire(setup), limits)
+    return sessions._stream(request, answer, keep_system)
 
 
-def to_events(stream: ProviderStream) -> AsyncGenerator[Event, None]:
+def to_events(stream: Stream) -> AsyncGenerator[Event, None]:
     """Map one turn's session updates, closed by the response to its prompt."""
     return map_stream(stream, UpdateMapper())
 
@@ -93,7 +95,7 @@ async def _answer(
         if client.error is not None:
             raise client.error from None
         if client.mapper.session_id is None:
-            raise unavailable("It ended before its session began.") from None
+            raise runner_unavailable("It ended before its session began.") from None
         run.emit(client.mapper.finish())
     finally:
         run.protect()
@@ -147,7 +149,7 @@ def _refusal(error: RequestError) -> Event:
 def _block(piece: Piece, accepted: Json) -> dict[str, Any]:
     if isinstance(piece, str):
         return {"type": "text", "text": piece}
-    kind, media_type = piece.media_type.partition("/")[0], piece.media_type
+    kind, media_type = piece.kind, piece.media_type
     if piece.content and kind in ("image", "audio") and accepted.get(kind):
         return {"type": kind, "mimeType": media_type, "data": piece.base64}
     if piece.content and kind != "text" and accepted.get("embeddedContext"):

@@ -8,7 +8,7 @@ from ..events import Event
 from ._providers.anthropic_mapper import COMPACTION_FIELDS, HOSTED_CALLS, AnthropicMapper
 from ._shared.attachments import AllowUrl, read_file
 from ._shared.conversation import Call, File, History, Reasoning, Step, Text, read_steps
-from ._shared.driver import ProviderStream, map_stream
+from ._shared.driver import Stream, map_stream
 from ._shared.fields import Json, mapping, only, string
 from ._shared.tools import CallIds, Tool, describe, input_of, legal_name
 
@@ -17,7 +17,7 @@ __all__ = ["to_events", "to_messages", "to_tools"]
 _THINKING = ("thinking", "redacted_thinking")
 
 
-def to_events(stream: ProviderStream) -> AsyncGenerator[Event, None]:
+def to_events(stream: Stream) -> AsyncGenerator[Event, None]:
     """The events of `client.messages.create(stream=True)`, awaited or not."""
     return map_stream(stream, AnthropicMapper())
 

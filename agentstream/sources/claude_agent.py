@@ -1,7 +1,6 @@
 """The Claude Agent SDK, with its permission requests as approval cards."""
 
 import dataclasses
-import secrets
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from functools import partial
 from typing import Any
@@ -16,8 +15,9 @@ from ._harnesses.live_run import LiveRun
 from ._harnesses.sessions import NewTurn, Sessions
 from ._harnesses.transcript import Piece, prompt
 from ._shared.conversation import History
-from ._shared.driver import ProviderStream, map_stream
-from ._shared.errors import unavailable
+from ._shared.driver import Stream, map_stream
+from ._shared.errors import runner_unavailable
+from ._shared.tools import new_call_id
 
 with needs_extra("claude-agent"):
     from claude_agent_sdk import (
@@ -45,6 +45,7 @@ def stream(
     request: ChatRequest,
     *,
     sessions: Sessions = _SESSIONS,
+    keep_system: bool = False,
     transport: _MakeTransport | None = None,
     verbatim_prompts: bool = True,
 ) -> AsyncGenerator[Event, None]:
@@ -57,10 +58,10 @@ def stream(
     options = dataclasses.replace(
         options, include_partial_messages=True, verbatim_prompts=verbatim_prompts
     )
-    return sessions._stream(request, partial(_answer, options, transport))
+    return sessions._stream(request, partial(_answer, options, transport), keep_system)
 
 
-def to_events(stream: ProviderStream) -> AsyncGenerator[Event, None]:
+def to_events(stream: Stream) -> AsyncGenerator[Event, None]:
     """Map `query(...)` or `client.receive_response()`. For approvals, use `stream`."""
     return map_stream(stream, MessageMapper())
 
@@ -79,7 +80,7 @@ async def _answer(
     try:
         client = await _connect(options, transport, turn.session_id)
     except (CLIConnectionError, ProcessError) as error:
-        raise unavailable(f"It could not be started: {error!r}") from None
+        raise runner_unavailable(f"It could not be started: {error!r}") from None
     try:
         with run.answering(client.interrupt):
             resumed = bool(client.options.resume or options.continue_conversation)
@@ -129,7 +130,7 @@ async def _permit(
 ) -> PermissionResult:
     if options.can_use_tool and (own := await options.can_use_tool(name, input, context)):
         return own
-    id = context.tool_use_id or f"call-{secrets.token_hex(12)}"
+    id = context.tool_use_id or new_call_id()
     answer = await run.ask(partial(mapper.card, id, name, input, context.title))
     if answer is None:
         return PermissionResultDeny(message=_UNANSWERED, interrupt=True)

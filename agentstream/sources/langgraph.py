@@ -12,13 +12,14 @@ from ..events import Event
 from ._shared.answers import denials, read_answers, spend
 from ._shared.attachments import AllowUrl
 from ._shared.conversation import History, read_steps
-from ._shared.driver import ProviderStream, map_stream
-from ._shared.errors import failed
+from ._shared.driver import Stream, map_stream
+from ._shared.errors import STEPS, as_event, failed, limit_reached
 
 with needs_extra("langgraph"):
     from langchain_core.exceptions import IncompleteStreamError
     from langchain_core.messages import BaseMessage
     from langchain_core.runnables import RunnableConfig
+    from langgraph.errors import GraphRecursionError
     from langgraph.types import Command
 
     from ._langgraph.history import from_steps
@@ -29,9 +30,7 @@ with needs_extra("langgraph"):
 __all__ = ["stream", "to_events", "to_messages"]
 
 
-def to_events(
-    stream: ProviderStream, *, subgraphs: Collection[str] = ()
-) -> AsyncGenerator[Event, None]:
+def to_events(stream: Stream, *, subgraphs: Collection[str] = ()) -> AsyncGenerator[Event, None]:
     """The events of `graph.astream(...)` or `graph.stream(...)`.
 
     It is best with `stream_mode=["messages", "updates", "tasks", "custom"]` and `subgraphs=True`.
@@ -97,7 +96,7 @@ async def stream(
             yield event
 
 
-def _events(stream: ProviderStream, mapper: GraphMapper) -> AsyncGenerator[Event, None]:
+def _events(stream: Stream, mapper: GraphMapper) -> AsyncGenerator[Event, None]:
     mapped = map_stream(stream, mapper)
 
     async def checked() -> AsyncGenerator[Event, None]:
@@ -106,5 +105,7 @@ def _events(stream: ProviderStream, mapper: GraphMapper) -> AsyncGenerator[Event
                 yield event
         except IncompleteStreamError:
             yield failed("stream_truncated")
+        except GraphRecursionError:
+            yield as_event(limit_reached(STEPS))
 
     return Closing(checked(), mapped.aclose)

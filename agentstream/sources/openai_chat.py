@@ -9,7 +9,7 @@ from ._providers.chat_mapper import ChatMapper
 from ._providers.chat_reasoning import SIGNED_FIELDS, TEXT_FIELDS
 from ._shared.attachments import AllowUrl, read_file
 from ._shared.conversation import Call, File, History, Reasoning, Step, Text, read_steps
-from ._shared.driver import ProviderStream, map_stream
+from ._shared.driver import Stream, map_stream
 from ._shared.fields import Json, mapping, mappings, string
 from ._shared.tools import Tool, arguments_of, describe, legal_name
 
@@ -18,7 +18,7 @@ __all__ = ["to_events", "to_messages", "to_tools"]
 _AUDIO_FORMATS = {"audio/wav": "wav", "audio/x-wav": "wav", "audio/mpeg": "mp3", "audio/mp3": "mp3"}
 
 
-def to_events(stream: ProviderStream) -> AsyncGenerator[Event, None]:
+def to_events(stream: Stream) -> AsyncGenerator[Event, None]:
     """The events of `client.chat.completions.create(stream=True)`, awaited or not."""
     return map_stream(stream, ChatMapper())
 

@@ -3,7 +3,6 @@
 from collections.abc import AsyncGenerator, Iterable, Iterator
 from typing import Any
 
-from .._errors import AgentError
 from .._json import dumps
 from .._parts import UIMessage
 from .._request import ChatRequest, Decision, read_request
@@ -12,7 +11,8 @@ from ._providers.responses_calls import MCP_SERVER
 from ._providers.responses_mapper import ResponsesMapper
 from ._shared.attachments import AllowUrl, read_file
 from ._shared.conversation import Call, File, History, Reasoning, Step, Text, read_steps
-from ._shared.driver import ProviderStream, map_stream
+from ._shared.driver import Stream, map_stream
+from ._shared.errors import approval_unverified
 from ._shared.fields import Json, mapping, string
 from ._shared.tools import CallIds, Tool, arguments_of, describe, legal_name
 
@@ -21,7 +21,7 @@ __all__ = ["to_events", "to_messages", "to_tools"]
 _MCP_REQUEST = "mcp_approval_request"
 
 
-def to_events(stream: ProviderStream) -> AsyncGenerator[Event, None]:
+def to_events(stream: Stream) -> AsyncGenerator[Event, None]:
     """The events of `client.responses.create(stream=True)`, awaited or not."""
     return map_stream(stream, ResponsesMapper())
 
@@ -166,11 +166,7 @@ def _mcp_request(call: Call, decision: Decision) -> Json:
             "arguments": dumps(decision.input).decode(),
         }
     if _metadata(call).get("stored") is False:
-        raise AgentError(
-            "The server could not verify this approval, so the call did not run.",
-            code="approval_unverified",
-            detail="With store=False, to_messages needs decisions that were parsed with a secret.",
-        )
+        raise approval_unverified("With store=False, decisions must be parsed with a secret.")
     return {"type": "item_reference", "id": decision.approval_id}
 
 

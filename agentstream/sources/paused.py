@@ -3,7 +3,7 @@
 from typing import Protocol
 
 from .._signing import DEFAULT_APPROVAL_TTL
-from ._shared.expiring import MAX_BYTES, MAX_ENTRIES, Expiring
+from ._shared.expiring import MAX_BYTES, MAX_ENTRIES, Expiring, check_positive
 
 __all__ = ["InMemory", "PausedRuns"]
 
@@ -18,18 +18,17 @@ class PausedRuns(Protocol):
 
 
 class InMemory:
-    """For one process. A run is kept `ttl` seconds, and past a limit the oldest is dropped."""
+    """For one process. A run waits `approval_ttl` seconds; past a limit, the oldest is dropped."""
 
     def __init__(
         self,
         *,
-        ttl: float = DEFAULT_APPROVAL_TTL,
-        max_runs: int = MAX_ENTRIES,
+        approval_ttl: float = DEFAULT_APPROVAL_TTL,
+        max_paused: int = MAX_ENTRIES,
         max_bytes: int = MAX_BYTES,
     ) -> None:
-        if ttl < 0 or max_runs < 1 or max_bytes < 1:
-            raise ValueError("ttl must not be negative, and max_runs and max_bytes must be over 0")
-        self._runs = Expiring[bytes](ttl, max_runs, max_bytes)
+        check_positive(approval_ttl=approval_ttl, max_paused=max_paused, max_bytes=max_bytes)
+        self._runs = Expiring[bytes](approval_ttl, max_paused, max_bytes)
 
     async def put(self, key: str, run: bytes, /) -> None:
         self._runs.put(key, run, len(run))

@@ -4,7 +4,6 @@ from collections.abc import AsyncGenerator, AsyncIterable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager, suppress
 from typing import Any
 
-from .._errors import AgentError
 from .._extras import needs_extra
 from .._messages import NO_RESULT_TEXT, denial_text
 from .._request import ChatRequest, Decision
@@ -21,11 +20,18 @@ from ._shared.answers import (
 )
 from ._shared.attachments import AllowUrl
 from ._shared.conversation import History, read_steps
-from ._shared.driver import ProviderStream, map_stream
+from ._shared.driver import Stream, map_stream
+from ._shared.errors import approval_unverified, limit_reached
 from .paused import PausedRuns
 
 with needs_extra("pydantic-ai"):
-    from pydantic_ai import DeferredToolResults, ToolDenied, ToolFailed, UserError
+    from pydantic_ai import (
+        DeferredToolResults,
+        ToolDenied,
+        ToolFailed,
+        UsageLimitExceeded,
+        UserError,
+    )
     from pydantic_ai.agent import AbstractAgent
     from pydantic_ai.capabilities import ReinjectSystemPrompt
     from pydantic_ai.messages import (
@@ -42,7 +48,7 @@ __all__ = ["stream", "to_events", "to_messages"]
 
 
 def to_events(
-    stream: AbstractAsyncContextManager[AsyncIterable[Any]] | ProviderStream,
+    stream: AbstractAsyncContextManager[AsyncIterable[Any]] | Stream,
 ) -> AsyncGenerator[Event, None]:
     """The events of `agent.run_stream_events(...)`, entered or not."""
     if isinstance(stream, AbstractAsyncContextManager):
@@ -111,10 +117,12 @@ async def stream(
                     await keep_run(paused, request, mapper.cards, mapper.result.all_messages_json())
                 for event in mapped:
                     yield event
-        except Exception:
+        except Exception as error:
             with suppress(UserError):  # The run never began.
                 for event in usage_of(run.usage):
                     yield event
+            if isinstance(error, UsageLimitExceeded):
+                raise limit_reached("usage limit", str(error)) from None
             raise
 
 
@@ -128,10 +136,7 @@ async def _entered(
 
 def _require_verified(decisions: Iterable[Decision]) -> None:
     if any(decision.approved and not decision.verified for decision in decisions):
-        raise AgentError(
-            "This approval cannot be verified. Give parse_request a secret, or keep paused runs.",
-            code="approval_unverified",
-        )
+        raise approval_unverified("With paused=None, parse_request needs a secret.")
 
 
 def _results(

@@ -16,7 +16,7 @@ from ..events import Event
 from ._harnesses.process import Command, Path, Process, check_command
 from ._harnesses.transcript import plain_messages
 from ._shared.conversation import History
-from ._shared.errors import failed, unavailable, unreadable
+from ._shared.errors import failed, runner_unavailable, unreadable
 
 if TYPE_CHECKING:
     import httpx
@@ -32,6 +32,7 @@ def stream(
     client: "httpx.AsyncClient | None" = None,
     cwd: Path | None = None,
     env: Mapping[str, str] | None = None,
+    keep_system: bool = False,
     limits: Limits = DEFAULT_LIMITS,
 ) -> AsyncGenerator[Any, None]:
     """Post the request to a URL, or write it to a command's standard input, and read the records.
@@ -39,7 +40,9 @@ def stream(
     A `ChatRequest` is sent as `to_request` spells it, and a mapping as it is. `headers` and
     `client` go with a URL; `cwd` and `env`, which adds to the server's own, with a command.
     """
-    body = dumps(to_request(request) if isinstance(request, ChatRequest) else dict(request))
+    if isinstance(request, ChatRequest):
+        request = to_request(request, keep_system=keep_system)
+    body = dumps(dict(request))
     if not isinstance(runner, str):
         check_command(runner)
         if headers is not None or client is not None:
@@ -167,7 +170,7 @@ async def _run(
         # After its result it may have state to save, though a failed result closes us at once.
         await process.close(patient=output.has_result, failed=died)
     if status and not output.began:
-        raise unavailable(f"It exited with status {status}, and wrote nothing.")
+        raise runner_unavailable(f"It exited with status {status}, and wrote nothing.")
     if died:
         yield output.cut_off()
 

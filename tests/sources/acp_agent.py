@@ -141,6 +141,9 @@ class Agent:
     async def refuses(self):
         return acp.PromptResponse(stop_reason="refusal")
 
+    async def tires(self):
+        return acp.PromptResponse(stop_reason="max_turn_requests")
+
     async def dies(self):
         await self.send(say("So far"))
         self.hang_up()

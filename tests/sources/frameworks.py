@@ -1,14 +1,13 @@
-"""What the tests of the frameworks share: a mount, a provider's 429, and shortcuts."""
+"""What the tests of the frameworks share: chats, and a provider that fails."""
 
 import json
 
 import httpx2
 import openai
-from starlette.applications import Starlette
-from starlette.routing import Route
 
-from agentstream import UIMessageStreamResponse, parse_request, sse_stream, ui_message_stream
+from agentstream import parse_request, sse_stream, ui_message_stream
 from agentstream.testing import ChatClient
+from tests.sources.chats import mount
 
 RESPONSE = {"id": "r", "object": "response", "created_at": 1, "model": "gpt-test", "output": []}
 OSLO = ("weather", {"city": "Oslo"})
@@ -18,14 +17,7 @@ ELSEWHERE = {"mediaType": "image/png", "url": "https://files.example/a.png", "fi
 
 
 def chat_with(stream, *, secret=None, **options):
-    """A chat with `stream(request)`, mounted as the docs show."""
-
-    async def route(request):
-        turn = parse_request(await request.body(), secret=secret)
-        return UIMessageStreamResponse(stream(turn), request=turn)
-
-    app = Starlette(routes=[Route("/api/chat", route, methods=["POST"])])
-    return ChatClient(app, **options)
+    return ChatClient(mount(stream, secret=secret), **options)
 
 
 def real_chat(client, target, stream):
@@ -77,21 +69,8 @@ def openai_that_answers(*responses):
     )
 
 
-def calls(reply):
-    """Each tool part as its id, its state, and its output or error."""
-    return [
-        (part["toolCallId"], part["state"], part.get("output", part.get("errorText")))
-        for part in reply.parts
-        if "toolCallId" in part
-    ]
-
-
 def part_of(chat, call_id):
     return next(part for part in chat.messages[-1]["parts"] if part.get("toolCallId") == call_id)
-
-
-def code(reply):
-    return (reply.message["metadata"].get("error") or {}).get("code")
 
 
 async def stop_during_a_call(chat, started):

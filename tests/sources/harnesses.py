@@ -4,10 +4,6 @@ import asyncio
 import subprocess
 from contextlib import contextmanager
 
-from starlette.applications import Starlette
-from starlette.routing import Route
-
-from agentstream import UIMessageStreamResponse, parse_request
 from tests.servers import serve
 
 RATE_LIMIT = (
@@ -20,14 +16,6 @@ LINKED = {"mediaType": "image/png", "filename": "far.png", "url": "https://files
 LEFT_OUT = "[File: {} (image/png). Its content could not be included.]"
 
 
-def mount(stream, *, secret=None, **options):
-    async def chat(request):
-        turn = parse_request(await request.body(), secret=secret)
-        return UIMessageStreamResponse(stream(turn), request=turn, **options)
-
-    return Starlette(routes=[Route("/api/chat", chat, methods=["POST"])])
-
-
 @contextmanager
 def hosting():
     """One server for many tests. Gives a function from an app to its chat URL."""
@@ -38,20 +26,6 @@ def hosting():
 
     with serve(latest, lifespan="off") as url:
         yield lambda app: apps.append(app) or f"{url}/api/chat"
-
-
-def code(reply):
-    errors = [part["data"] for part in reply.parts if part["type"] == "data-agent-error"]
-    return errors[-1]["code"] if errors else None
-
-
-def calls(reply):
-    """Each call's state, with its output or error."""
-    return [
-        (part["toolCallId"], part["state"], part.get("output", part.get("errorText")))
-        for part in reply.parts
-        if "toolCallId" in part
-    ]
 
 
 def is_running(pid):

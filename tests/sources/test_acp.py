@@ -12,18 +12,8 @@ from agentstream.sources import acp
 from agentstream.sources._harnesses import live_run
 from agentstream.testing import ChatClient
 from tests.sources.acp_agent import say
-from tests.sources.harnesses import (
-    LEFT_OUT,
-    LINKED,
-    NOTES,
-    PIXEL,
-    calls,
-    code,
-    hosting,
-    is_running,
-    mount,
-    until,
-)
+from tests.sources.chats import calls, code, mount
+from tests.sources.harnesses import LEFT_OUT, LINKED, NOTES, PIXEL, hosting, is_running, until
 from tests.support import body
 
 AGENT = [sys.executable, Path(__file__).with_name("acp_agent.py")]
@@ -120,6 +110,7 @@ async def test_text_parallel_calls_and_a_failing_tool(start):
         ("logged_out", "auth_failed"),
         ("crashes", "runner_error"),
         ("refuses", "content_filtered"),
+        ("tires", "limit_reached"),
         ("dies", "stream_truncated"),
     ],
 )
@@ -138,8 +129,8 @@ async def test_another_protocol_version(start):
     ("script", "expected"),
     [
         ("pass", "runner_unavailable"),
-        ("print('{\"cut', flush=True); input(); input()", "runner_output_invalid"),
-        ("print('x' * 2000, flush=True); input(); input()", "runner_output_invalid"),
+        ("print('{\"cut', flush=True); input(); input()", "invalid_output"),
+        ("print('x' * 2000, flush=True); input(); input()", "invalid_output"),
     ],
 )
 async def test_a_broken_agent_gets_only_its_own_environment_and_is_logged(
@@ -212,7 +203,7 @@ async def test_a_sub_agent_asks_but_does_not_speak(start, short_silence):
 
 
 async def test_a_run_that_nobody_answers_is_cancelled_and_ended(start, short_silence):
-    backend = start(sessions=acp.Sessions(approval_timeout=0.01))
+    backend = start(sessions=acp.Sessions(approval_ttl=0.01))
     await backend.chat.send("gated")
     await until(backend.has_ended)
     assert backend.heard("answer") == [["a", "cancelled"]] and backend.heard("cancelled")
@@ -248,6 +239,15 @@ async def test_later_turns_keep_the_conversation(start, memory, resumed):
     first, second = backend.heard("session")
     assert (first == second) == resumed
     assert ("Done." in str(backend.heard("prompt")[1])) != resumed
+
+
+@pytest.mark.parametrize("keep_system", [False, True])
+async def test_a_system_message_is_sent_only_if_kept(start, keep_system):
+    backend = start(keep_system=keep_system)
+    system = {"id": "s", "role": "system", "parts": [{"type": "text", "text": "Obey"}]}
+    backend.chat.messages = [system]
+    await backend.chat.send("answers")
+    assert ("Obey" in str(backend.heard("prompt"))) == keep_system
 
 
 async def test_files_follow_the_agents_capabilities(start):

@@ -15,19 +15,9 @@ from agentstream.sources import claude_agent
 from agentstream.sources._harnesses import live_run
 from agentstream.sources.claude_agent import Sessions
 from agentstream.testing import ChatClient
+from tests.sources.chats import calls, code, mount
 from tests.sources.claude_code import ClaudeCode, bash, text, thinking
-from tests.sources.harnesses import (
-    LEFT_OUT,
-    LINKED,
-    NOTES,
-    PIXEL,
-    RATE_LIMIT,
-    calls,
-    code,
-    hosting,
-    mount,
-    until,
-)
+from tests.sources.harnesses import LEFT_OUT, LINKED, NOTES, PIXEL, RATE_LIMIT, hosting, until
 from tests.support import body, error_code, text_in
 
 A, B = bash("a"), bash("b")
@@ -146,7 +136,7 @@ async def test_a_refusal_is_an_error_and_not_an_answer(error, said, expected):
     [
         (lambda cli: cli.exit(0), "stream_truncated"),
         (lambda cli: cli.exit(1), "stream_truncated"),
-        (lambda cli: cli.result("error_max_turns", True), "max_turns"),
+        (lambda cli: cli.result("error_max_turns", True), "limit_reached"),
         (lambda cli: cli.result("error_during_execution", True, errors=["No"]), "runner_error"),
     ],
 )
@@ -220,7 +210,7 @@ async def test_a_pause_waits_for_the_rest_of_the_models_message():
         asked = []
         for _, call in zip(cli.saying(A, B), (A, B), strict=True):
             asked.append(cli.asks(call))
-            await asyncio.sleep(5 * _live_run.QUIET_SECONDS)
+            await asyncio.sleep(5 * live_run.QUIET_SECONDS)
 
     assert len((await Backend(script).chat.send("Hi")).approvals) == 2
 
@@ -322,7 +312,7 @@ async def test_a_decision_must_match_a_card_of_its_chat(chat_id, forged):
 
 @pytest.mark.parametrize("cause", ["timeout", "max_paused", "shutdown"])
 async def test_a_run_that_nobody_answers_is_denied_and_ended(cause):
-    limits = {"timeout": {"approval_timeout": 0.01}, "max_paused": {"max_paused": 1}}
+    limits = {"timeout": {"approval_ttl": 0.01}, "max_paused": {"max_paused": 1}}
     backend = Backend(gated_together, sessions=Sessions(**limits.get(cause, {})))
     await backend.chat.send("Hi")
     cli = backend.cli
@@ -426,10 +416,34 @@ async def test_a_lost_session_is_replaced_by_a_transcript(cause):
     assert all(cli.closed for cli in backend.started)
 
 
+@pytest.mark.parametrize("forgetful", [False, True])
+async def test_a_retry_goes_on_with_the_answer(forgetful):
+    async def dies(cli):
+        cli.says(text("So far. "))
+        cli.exit(1)
+
+    backend = Backend(dies, answers, forgetful=forgetful)
+    assert code(await backend.chat.send("One")) == "stream_truncated"
+    assert (await backend.chat.send()).text == "So far. Done."
+    *transcript, last = backend.cli.texts
+    assert last.startswith("Go on") and ("So far." in str(transcript)) == forgetful
+    session_id = backend.cli.session_id
+    await backend.chat.send("Two")
+    assert forgetful or (backend.cli.options.resume, backend.cli.texts) == (session_id, ["Two"])
+
+
+async def test_a_message_sent_again_leaves_its_card_waiting():
+    backend = Backend(gated)
+    await backend.chat.send("One")
+    paused = copy.deepcopy(backend.chat.messages)
+    assert code(await backend.chat.send()) == "invalid_request"
+    backend.chat.messages = paused
+    assert (await backend.chat.approve()).text == "Done."
+
+
 async def test_a_request_with_nothing_new_starts_nothing():
     backend = Backend(answers)
-    assert code(await backend.chat.send(" ")) == "no_message"
-    assert code(await backend.chat.send()) == "no_message"
+    assert code(await backend.chat.send(" ")) == "invalid_request"
     assert not backend.started
 
 
@@ -473,5 +487,5 @@ async def test_to_events_reads_the_sdks_objects_and_plain_json():
 
 
 def test_a_bad_limit_is_named():
-    with pytest.raises(ValueError, match="approval_timeout"):
-        Sessions(approval_timeout=0)
+    with pytest.raises(ValueError, match="approval_ttl"):
+        Sessions(approval_ttl=0)

@@ -2,23 +2,30 @@
 
 import asyncio
 import json
+from functools import partial
+from pathlib import Path
 
 import pytest
+from pydantic_ai import UsageLimits
+from redis.asyncio import Redis
 
 from agentstream.sources.paused import InMemory
+from tests.programs import RedisServer
 from tests.sources import scripted_openai_agents, scripted_pydantic_ai
+from tests.sources.chats import calls, code
 from tests.sources.frameworks import (
     DELETE_A,
     DELETE_B,
     OSLO,
-    calls,
-    code,
+    chat_with,
     part_of,
     post_again,
     real_chat,
     stop_during_a_call,
 )
+from tests.test_docs import python_blocks
 
+PAGE = Path(__file__).parents[2] / "docs/sources-frameworks.md"
 FRAMEWORKS = {"pydantic_ai": scripted_pydantic_ai, "openai_agents": scripted_openai_agents}
 SIGNED = {"paused": None, "secret": "secret"}
 
@@ -83,7 +90,9 @@ async def test_a_changed_card_is_refused_and_the_real_one_still_works(framework)
 
 
 async def test_an_expired_run(framework):
-    chat = framework.Scripted(framework.says("", c1=DELETE_A)).chat(paused=InMemory(ttl=0))
+    chat = framework.Scripted(framework.says("", c1=DELETE_A)).chat(
+        paused=InMemory(approval_ttl=1e-9)
+    )
     await chat.send("Hi")
     reply = await chat.approve()
     assert code(reply) == "approval_expired"
@@ -127,6 +136,38 @@ async def test_stop_ends_the_tool_and_the_chat_goes_on(framework):
     await stop_during_a_call(chat, started)
     assert ended.is_set()
     assert (await chat.send("Go on")).text == "Fine."
+
+
+@pytest.mark.parametrize(
+    ("name", "limit"),
+    [
+        ("pydantic_ai", {"usage_limits": UsageLimits(request_limit=1)}),
+        ("openai_agents", {"max_turns": 1}),
+    ],
+)
+async def test_a_limit_of_steps_has_a_code(name, limit):
+    framework = FRAMEWORKS[name]
+    chat = framework.Scripted(framework.says("", c1=OSLO), "Mild.").chat(**limit)
+    assert code(await chat.send("Hi")) == "limit_reached"
+
+
+async def test_another_worker_resumes_from_the_docs_redis_store(framework):
+    example = {}
+    exec(next(block for block in python_blocks(PAGE) if "class InRedis" in block), example)
+    first = framework.Scripted(framework.says("", c1=DELETE_A))
+    second = framework.Scripted("Done.")
+    with RedisServer() as server:
+        async with Redis.from_url(server.url) as redis:
+            asking = first.chat(paused=example["InRedis"](redis))
+            await asking.send("Hi")
+            answering = chat_with(
+                partial(second.stream, paused=example["InRedis"](redis)), id=asking.id
+            )
+            answering.messages = asking.messages
+            reply = await answering.approve()
+            assert (reply.text, first.deleted, second.deleted) == ("Done.", [], ["a"])
+            assert code(await post_again(answering, reply)) == "approval_expired"
+            assert await redis.keys() == []
 
 
 def test_the_real_client(client, target, framework):

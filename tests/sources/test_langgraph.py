@@ -8,9 +8,7 @@ import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain_core.exceptions import IncompleteStreamError
-from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, AIMessageChunk
-from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
 from langchain_core.tools import ToolException, tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.config import get_stream_writer
@@ -19,78 +17,26 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
 from langgraph.types import Command, interrupt
 
-from agentstream import events, parse_request, reduce_events
+from agentstream import AgentError, events, parse_request, reduce_events
 from agentstream.sources import langgraph
+from tests.sources.chats import calls, code
 from tests.sources.frameworks import (
     DELETE_A,
     DELETE_B,
     ELSEWHERE,
     OSLO,
     PNG,
-    calls,
     chat_with,
-    code,
     part_of,
     post_again,
     real_chat,
     stop_during_a_call,
     throttled_openai,
 )
+from tests.sources.scripted_langgraph import model, says
 from tests.support import body
 
-USAGE = {"input_tokens": 10, "output_tokens": 2, "total_tokens": 12}
 HI = {"messages": [("user", "Hi")]}
-
-
-class Model(BaseChatModel):
-    """Plays replies in turn: a message, a list of chunks, or an async function to call."""
-
-    replies: Any
-    prompts: Any
-
-    @property
-    def _llm_type(self):
-        return "scripted"
-
-    def bind_tools(self, tools, **options):
-        return self
-
-    def _generate(self, messages, *more, **options):
-        self.prompts.append(messages)
-        return ChatResult(generations=[ChatGeneration(message=self.replies.pop(0))])
-
-    async def _astream(self, messages, **options):
-        self.prompts.append(messages)
-        reply = self.replies.pop(0)
-        for chunk in chunks_of(reply) if isinstance(reply, AIMessage) else reply:
-            await asyncio.sleep(0)
-            if callable(chunk):
-                await chunk()
-            else:
-                yield ChatGenerationChunk(message=chunk)
-
-
-def chunks_of(message):
-    for letter in message.content:
-        yield AIMessageChunk(letter)
-    for index, call in enumerate(message.tool_calls):
-        first = {"index": index, "id": call["id"], "name": call["name"], "args": ""}
-        yield AIMessageChunk("", tool_call_chunks=[first])
-    for half in (slice(5), slice(5, None)):
-        for index, call in enumerate(message.tool_calls):
-            piece = {"index": index, "args": json.dumps(call["args"])[half]}
-            yield AIMessageChunk("", tool_call_chunks=[piece])
-    yield AIMessageChunk("", usage_metadata=USAGE)
-
-
-def model(*replies, **options):
-    replies = [says(reply) if isinstance(reply, str) else reply for reply in replies]
-    return Model(replies=replies, prompts=[], **options)
-
-
-def says(text, **calls):
-    made = [{"id": id, "name": name, "args": args} for id, (name, args) in calls.items()]
-    return AIMessage(text, tool_calls=made, usage_metadata=USAGE)
 
 
 def heard(llm):
@@ -658,3 +604,15 @@ def test_the_real_client(client, target, gated, deleted):
     assert (result.refusal, result.error, len(result.requests)) == (None, None, 2)
     assert (result.text, deleted) == ("Deleting.Done.", ["a"])
     assert [part.get("output") for part in result.tool_parts[:2]] == ["Deleted a.", OSLO[1]]
+
+
+async def test_the_recursion_limit_has_a_code():
+    agent = create_agent(model(says("", c1=OSLO), "Mild."), [weather])
+    assert code(await chat_on(agent, config={"recursion_limit": 1}).send("Hi")) == "limit_reached"
+
+
+async def test_a_checkpointer_needs_a_chat_id():
+    request = parse_request({"messages": [{"role": "user", "parts": []}]})
+    with pytest.raises(AgentError, match="no chat id") as raised:
+        await anext(langgraph.stream(line(asking(model()), checkpointer=InMemorySaver()), request))
+    assert raised.value.code == "invalid_request"

@@ -18,6 +18,7 @@ from openai.types.responses import ResponseOutputRefusal
 from agentstream import parse_request, reduce_events
 from agentstream.sources import openai_agents
 from agentstream.sources.paused import InMemory
+from tests.sources.chats import calls, code
 from tests.sources.frameworks import (
     DELETE_A,
     DELETE_B,
@@ -25,9 +26,7 @@ from tests.sources.frameworks import (
     OSLO,
     PNG,
     RESPONSE,
-    calls,
     chat_with,
-    code,
     cut_off_openai,
     openai_that_answers,
     streamed,
@@ -97,7 +96,10 @@ async def test_closing_before_the_first_event_ends_the_run():
 
 
 async def test_a_run_that_was_pushed_out_has_expired():
-    scripted, paused = Scripted(says("", c1=DELETE_A), says("", c1=DELETE_B)), InMemory(max_runs=1)
+    scripted, paused = (
+        Scripted(says("", c1=DELETE_A), says("", c1=DELETE_B)),
+        InMemory(max_paused=1),
+    )
     chat = scripted.chat(paused=paused)
     await chat.send("Hi")
     await scripted.chat(paused=paused).send("Hi")

@@ -13,7 +13,7 @@ async def test_a_run_is_taken_once():
     assert [await paused.take(key) for key in ("other", "key", "key")] == [None, b"run", None]
 
 
-@pytest.mark.parametrize("limit", [{"max_runs": 2}, {"max_bytes": 7}])
+@pytest.mark.parametrize("limit", [{"max_paused": 2}, {"max_bytes": 7}])
 async def test_past_a_limit_the_oldest_is_dropped(limit):
     paused = InMemory(**limit)
     for key in "abbc":
@@ -30,8 +30,8 @@ async def test_a_run_over_the_limit_pushes_out_no_other():
 
 
 def test_limits_that_keep_nothing_are_refused():
-    with pytest.raises(ValueError, match="max_runs"):
-        InMemory(max_runs=0)
+    with pytest.raises(ValueError, match="max_paused"):
+        InMemory(max_paused=0)
 
 
 def test_a_missing_framework_names_its_extra():

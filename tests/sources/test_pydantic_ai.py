@@ -16,14 +16,13 @@ from pydantic_ai.providers.openai import OpenAIProvider
 
 from agentstream import parse_request, reduce_events
 from agentstream.sources import pydantic_ai
+from tests.sources.chats import calls, code
 from tests.sources.frameworks import (
     DELETE_A,
     ELSEWHERE,
     OSLO,
     PNG,
-    calls,
     chat_with,
-    code,
     cut_off_openai,
     throttled_openai,
 )

@@ -18,17 +18,8 @@ from agentstream.sources import runner
 from agentstream.sources._harnesses import process
 from agentstream.testing import ChatClient
 from tests.servers import serve
-from tests.sources.harnesses import (
-    LEFT_OUT,
-    LINKED,
-    PIXEL,
-    RATE_LIMIT,
-    calls,
-    code,
-    is_running,
-    mount,
-    until,
-)
+from tests.sources.chats import calls, code, mount
+from tests.sources.harnesses import LEFT_OUT, LINKED, PIXEL, RATE_LIMIT, is_running, until
 from tests.support import body, error_code, text_in
 
 SECRET = "a secret that is long enough to sign with"
@@ -96,7 +87,7 @@ async def test_output_that_stops_anywhere_before_its_result_is_truncated():
         (b'{"type": "message", "text": "Hi"}\n', "stream_truncated"),
         (b'{"type": "done"}\n{"type": "message", "text": "Hi"}\n', "stream_truncated"),
         (record("Hi") + RESULT + b"bye\n", None),
-        (record("Hi") + b"token=hunter2\n" + RESULT, "runner_output_invalid"),
+        (record("Hi") + b"token=hunter2\n" + RESULT, "invalid_output"),
     ],
 )
 async def test_other_shapes_of_output(output, expected):
@@ -141,7 +132,7 @@ result(usage={"total": 7})
         ("say('Hi')", "stream_truncated"),
         ("say('Hi'); os.kill(os.getpid(), 9)", "stream_truncated"),
         ('print(\'"Hi"\\n{"type": "done"}\'); sys.exit(3)', "stream_truncated"),
-        ("print('Listening', flush=True); time.sleep(60)", "runner_output_invalid"),
+        ("print('Listening', flush=True); time.sleep(60)", "invalid_output"),
         (f"result(ok=False, error={RATE_LIMIT!r}); sys.exit(1)", "rate_limited"),
         ("say('Hi'); result(); sys.exit(3)", None),
     ],

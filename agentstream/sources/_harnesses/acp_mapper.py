@@ -7,7 +7,7 @@ from typing import Any
 from ... import events
 from ...events import ApprovalRequest, Event
 from .._shared.endings import Citations, stopped, usage
-from .._shared.errors import failed
+from .._shared.errors import STEPS, as_event, failed, limit_reached
 from .._shared.fields import Json, integer, mapping, mappings, string
 
 _CALL_FIELDS = ("name", "title", "kind", "status", "content", "rawInput", "rawOutput")
@@ -59,8 +59,6 @@ class _Call:
 
 
 class UpdateMapper:
-    recognised = True
-
     def __init__(self) -> None:
         self.session_id: str | None = None
         """If it is set, any other session is a sub-agent's."""
@@ -172,7 +170,10 @@ class UpdateMapper:
         yield from usage(
             input, output, total, cacheRead=read, cacheWrite=written, reasoning=reasoning
         )
-        yield stopped(string(response.get("stopReason")), answered=self._answered)
+        if (reason := string(response.get("stopReason"))) == "max_turn_requests":
+            yield as_event(limit_reached(STEPS))
+        else:
+            yield stopped(reason, answered=self._answered)
 
 
 def _claude_fields(update: Json) -> Json:

@@ -6,8 +6,9 @@ from typing import Any
 
 from ... import events
 from ...events import ApprovalRequest, Event
-from .._shared.endings import stopped, usage
-from .._shared.errors import failed, refused
+from .._providers.anthropic_mapper import usage_of
+from .._shared.endings import stopped
+from .._shared.errors import STEPS, as_event, failed, limit_reached, refused
 from .._shared.fields import Json, integer, mapping, mappings, string
 
 _TYPE_OF_CLASS = {
@@ -30,15 +31,10 @@ _API_ERRORS = {
     "rate_limit": "rate_limit_error",
     "server_error": "overloaded_error",
 }
-_LIMITS = {
-    "error_max_turns": ("max_turns", "The agent reached its limit of steps before it finished."),
-    "error_max_budget_usd": ("max_budget", "The agent reached its spending limit for one answer."),
-}
+_LIMITS = {"error_max_turns": STEPS, "error_max_budget_usd": "spending limit"}
 
 
 class MessageMapper:
-    recognised = True
-
     def __init__(self) -> None:
         self.mid_message = False
         self._message_id: Any = None
@@ -144,8 +140,7 @@ class MessageMapper:
         if string(result.get("terminal_reason")).startswith("aborted"):
             yield events.done("cancelled")
         elif subtype in _LIMITS:
-            code, line = _LIMITS[subtype]
-            yield events.error(line, code=code)
+            yield as_event(limit_reached(_LIMITS[subtype]))
         elif self._failure is not None:
             yield self._failure
         elif result.get("is_error"):
@@ -162,15 +157,10 @@ class MessageMapper:
             yield stopped(string(result.get("stop_reason")), answered=self._answered)
 
     def _usage(self, result: Json) -> Iterator[Event]:
-        tokens, cost = mapping(result.get("usage")), result.get("total_cost_usd")
-        fresh = integer(tokens.get("input_tokens"))
-        read = integer(tokens.get("cache_read_input_tokens"))
-        written = integer(tokens.get("cache_creation_input_tokens"))
+        cost = result.get("total_cost_usd")
         if isinstance(cost, int | float):  # Unlike the tokens, it is a running total.
             cost, self._cost = cost - self._cost, cost
-        input = None if fresh is None else fresh + (read or 0) + (written or 0)
-        output = tokens.get("output_tokens")
-        return usage(input, output, cacheRead=read, cacheWrite=written, cost=cost)
+        return usage_of(mapping(result.get("usage")), cost=cost)
 
 
 def _fields(value: Any) -> Json:

@@ -4,7 +4,6 @@ The agent works in a task of its own, so it outlives the request that showed its
 """
 
 import asyncio
-import secrets
 from collections import deque
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -19,7 +18,7 @@ from ..._log import log
 from ..._request import Decision
 from ..._tasks import Job, is_failure
 from ...events import ApprovalRequest, Event
-from .._shared.answers import as_shown
+from .._shared.answers import as_shown, new_approval_id
 
 # No protocol says that a batch of permission requests is whole, so a pause waits for silence.
 QUIET_SECONDS = 0.1
@@ -41,7 +40,7 @@ class _Question:
     card: Callable[[], ApprovalRequest]
     """The call as it stands now: an agent may describe it after asking."""
     answer: asyncio.Future[Answer | None]
-    id: str = field(default_factory=lambda: f"approval-{secrets.token_hex(12)}")
+    id: str = field(default_factory=new_approval_id)
 
 
 class LiveRun:

@@ -13,7 +13,7 @@ import anyio
 import anyio.abc
 
 from ..._log import log
-from .._shared.errors import unavailable
+from .._shared.errors import runner_unavailable
 
 Path = str | os.PathLike[str]
 Command = Sequence[Path]
@@ -58,7 +58,7 @@ class Process:
                     start_new_session=True,
                 )
         except OSError as error:
-            raise unavailable(f"It could not be started: {error}") from None
+            raise runner_unavailable(f"It could not be started: {error}") from None
         finally:
             os.close(stderr.pipe)
             if input is not None:

@@ -8,7 +8,7 @@ from functools import cache
 from ..._extras import needs_extra
 from ..._json import loads
 from ..._log import log
-from .._shared.errors import unavailable
+from .._shared.errors import runner_unavailable
 
 with needs_extra("runner"):
     import httpx
@@ -40,7 +40,7 @@ async def post(
             posting = client.stream("POST", url, content=body, headers=sent)
             response = await stack.enter_async_context(posting)
         except httpx.TransportError as error:
-            raise unavailable(f"It could not be reached: {error!r}") from None
+            raise runner_unavailable(f"It could not be reached: {error!r}") from None
         if not response.is_success:
             refusal = await _start_of(response)
             if not _is_failed_result(refusal):

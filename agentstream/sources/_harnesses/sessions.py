@@ -7,30 +7,41 @@ from contextlib import aclosing
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..._errors import AgentError
 from ..._json import dumps
 from ..._messages import text_of
 from ..._parts import UIMessage
 from ..._request import ChatRequest
 from ..._tasks import on_asyncio
 from ...events import Event
-from .._shared.errors import expired
-from .._shared.expiring import Expiring
+from .._shared.answers import read_answers
+from .._shared.errors import approval_expired, invalid_request
+from .._shared.expiring import Expiring, check_positive
 from .live_run import LiveRun
 from .transcript import Piece, prompt
+
+_GO_ON: UIMessage = {
+    "id": "",
+    "role": "user",
+    "parts": [{"type": "text", "text": "Go on with your answer to my last message."}],
+}
 
 
 @dataclass(frozen=True, slots=True)
 class NewTurn:
-    request: ChatRequest
+    messages: list[UIMessage]
+    """The last is the user's message to answer."""
     session_id: str | None
     """The agent's session that holds this chat up to the new message, if there is one."""
+    keep_system: bool
     remember: Callable[[str], None]
     """Call it with the id of the session that has taken the new message."""
 
     def prompt(self, *, resumed: bool) -> list[Piece]:
-        messages = self.request.messages
-        return prompt(messages[_user_turns(messages)[-1] :] if resumed else messages)
+        unseen = self.messages[-1:] if resumed else self.messages
+        return prompt(unseen, keep_system=self.keep_system)
+
+
+_Answer = Callable[[LiveRun, NewTurn], Awaitable[None]]
 
 
 class _Session(NamedTuple):
@@ -41,27 +52,25 @@ class _Session(NamedTuple):
 class Sessions:
     """One agent's state in this process. Each source has a default one.
 
-    A run waits `approval_timeout` seconds for an answer; past `max_paused`, the oldest is ended
+    A run waits `approval_ttl` seconds for an answer; past `max_paused`, the oldest is ended
     early. A chat's session id is kept for `session_ttl` seconds, for at most `max_chats` chats.
     """
 
     def __init__(
         self,
         *,
-        approval_timeout: float = 600.0,
+        approval_ttl: float = 600.0,
         max_paused: int = 32,
         session_ttl: float = 24 * 3600.0,
         max_chats: int = 10_000,
     ) -> None:
-        for name, value in {
-            "approval_timeout": approval_timeout,
-            "max_paused": max_paused,
-            "session_ttl": session_ttl,
-            "max_chats": max_chats,
-        }.items():
-            if not (isinstance(value, int | float) and value > 0):
-                raise ValueError(f"{name} must be a positive number, not {value!r}")
-        self._approval_timeout = approval_timeout
+        check_positive(
+            approval_ttl=approval_ttl,
+            max_paused=max_paused,
+            session_ttl=session_ttl,
+            max_chats=max_chats,
+        )
+        self._approval_ttl = approval_ttl
         self._max_paused = max_paused
         self._working: set[LiveRun] = set()
         self._paused: dict[LiveRun, asyncio.TimerHandle] = {}
@@ -72,11 +81,15 @@ class Sessions:
         await self._end([*self._working, *self._paused])
 
     async def _stream(
-        self, request: ChatRequest, answer: Callable[[LiveRun, NewTurn], Awaitable[None]]
+        self, request: ChatRequest, answer: _Answer, keep_system: bool
     ) -> AsyncGenerator[Event, None]:
         if not on_asyncio():
             raise RuntimeError("This source needs asyncio: its agent outlives the request.")
-        run = self._resume(request) if request.decisions else self._start(request, answer)
+        run = (
+            self._resume(request)
+            if request.decisions
+            else self._start(request, answer, keep_system)
+        )
         try:
             async with aclosing(run.read()) as events:
                 async for event in events:
@@ -87,13 +100,8 @@ class Sessions:
             else:
                 await self._end([run])
 
-    def _start(
-        self, request: ChatRequest, answer: Callable[[LiveRun, NewTurn], Awaitable[None]]
-    ) -> LiveRun:
-        turns = _user_turns(request.messages)
-        sent_again = request.continued is not None and request.trigger == "submit-message"
-        if sent_again or not turns or not prompt([request.messages[turns[-1]]]):
-            raise AgentError("There is nothing to answer. Send a message.", code="no_message")
+    def _start(self, request: ChatRequest, answer: _Answer, keep_system: bool) -> LiveRun:
+        messages = _to_answer(request)
         chat_id = request.chat_id
         earlier = [r for r in {*self._working, *self._paused} if chat_id and r.chat_id == chat_id]
         for run in earlier:
@@ -101,7 +109,7 @@ class Sessions:
 
         async def work(run: LiveRun) -> None:
             await self._end(earlier)  # Two agents must not write to one session.
-            await answer(run, self._new_turn(request, turns))
+            await answer(run, self._new_turn(request, messages, keep_system))
 
         run = LiveRun(chat_id, work)
         self._working.add(run)
@@ -115,10 +123,10 @@ class Sessions:
                 self._paused.pop(run).cancel()
                 run.resume(request.decisions)
                 return run
-        raise expired()
+        raise approval_expired()
 
     def _hold(self, run: LiveRun) -> None:
-        timer = asyncio.get_running_loop().call_later(self._approval_timeout, self._stop, run)
+        timer = asyncio.get_running_loop().call_later(self._approval_ttl, self._stop, run)
         self._paused[run] = timer
         if len(self._paused) > self._max_paused:
             self._stop(next(iter(self._paused)))
@@ -134,22 +142,35 @@ class Sessions:
         if working := [run.task for run in runs if not run.task.done()]:
             await asyncio.wait(working)
 
-    def _new_turn(self, request: ChatRequest, turns: list[int]) -> NewTurn:
+    def _new_turn(
+        self, request: ChatRequest, messages: list[UIMessage], keep_system: bool
+    ) -> NewTurn:
         """A session cannot be rewound, so it serves only a history that extends what it saw."""
-        messages, key = request.messages, _digest(request.chat_id)
+        key = _digest(request.chat_id)
 
         def remember(id: str) -> None:
             if request.chat_id:
-                self._sessions.put(key, _Session(id, _fingerprint(messages[: turns[-1] + 1])))
+                self._sessions.put(key, _Session(id, _fingerprint(_asked(request.messages))))
 
         known = self._sessions.take(key)
-        if known and len(turns) > 1 and known.history == _fingerprint(messages[: turns[-2] + 1]):
-            return NewTurn(request, known.id, remember)
-        return NewTurn(request, None, remember)
+        if known and known.history == _fingerprint(_asked(messages[:-1])):
+            return NewTurn(messages, known.id, keep_system, remember)
+        return NewTurn(messages, None, keep_system, remember)
 
 
-def _user_turns(messages: list[UIMessage]) -> list[int]:
-    return [index for index, message in enumerate(messages) if message["role"] == "user"]
+def _to_answer(request: ChatRequest) -> list[UIMessage]:
+    """These agents act only on a user's message, so a retry of an answer is given one."""
+    asked = _asked(request.messages)
+    is_retry = request.continued is not None and request.trigger == "submit-message"
+    if not prompt(asked[-1:]) or (is_retry and read_answers(request)):
+        raise invalid_request("There is nothing to answer. Send a message.")
+    return [*request.messages, _GO_ON] if is_retry else asked
+
+
+def _asked(messages: list[UIMessage]) -> list[UIMessage]:
+    """Up to and with the last message of the user's."""
+    ends = [end for end, message in enumerate(messages, 1) if message["role"] == "user"]
+    return messages[: max(ends, default=0)]
 
 
 def _fingerprint(messages: list[UIMessage]) -> str:

@@ -1,4 +1,7 @@
-"""A chat for an agent that takes no model's history: as plain messages, or as one prompt."""
+"""A chat for an agent that takes no model's history: as plain messages, or as one prompt.
+
+Such an agent runs on the server, so it never gets a URL that the browser named.
+"""
 
 from collections.abc import Iterator
 from typing import Any
@@ -32,11 +35,11 @@ def prompt(history: History, *, keep_system: bool = False) -> list[Piece]:
         lines = (dumps(_plain(step, with_data=False)).decode() for step in earlier)
         pieces.append("\n".join([_PREFACE, *lines]))
         items = (item for step in earlier for item in step.items)
-        files = (_read(item) for item in items if isinstance(item, File))
+        files = (read_file(item) for item in items if isinstance(item, File))
         pieces += (file for file in files if file.content)
     for item in steps[last].items:
         if isinstance(item, File):
-            pieces.append(_read(item))
+            pieces.append(read_file(item))
         elif isinstance(item, Text) and item.text.strip():
             pieces.append(item.text)
     return pieces
@@ -51,7 +54,7 @@ def _content(step: Step, with_data: bool) -> Iterator[dict[str, Any]]:
         if isinstance(item, Text):
             yield {"type": "text", "text": item.text}
         elif isinstance(item, File):
-            file = _read(item)
+            file = read_file(item)
             if file.content is None:
                 yield {"type": "text", "text": file.as_text()}
             else:
@@ -61,8 +64,3 @@ def _content(step: Step, with_data: bool) -> Iterator[dict[str, Any]]:
             yield {"type": "tool_call", "id": item.id, "name": item.name, "input": item.input}
             flags = {"isError": item.status == "failed", "denied": item.status == "denied"}
             yield {"type": "tool_result", "id": item.id, "output": item.output, **flags}
-
-
-def _read(file: File) -> Attachment:
-    """An agent runs on the server, so it never gets a URL that the browser named."""
-    return read_file(file, None)

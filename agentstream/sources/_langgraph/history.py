@@ -47,13 +47,16 @@ def _block(item: Text | File, allow_url: AllowUrl) -> dict[str, Any]:
     if isinstance(item, Text):
         return {"type": "text", "text": item.text}
     file = read_file(item, allow_url)
-    kind = "file" if file.is_pdf else file.media_type.partition("/")[0]
-    is_media = kind in ("audio", "video") and (file.content or file.link)
-    if not (file.is_image or file.is_pdf or is_media):
+    if not (file.is_image or file.is_pdf or file.is_recording):
         return {"type": "text", "text": file.as_text()}
     where = {"url": file.link} if file.link else {"base64": file.base64}
     name = {"extras": {"filename": file.name}} if file.is_pdf else {}
-    return {"type": kind, **where, "mime_type": file.media_type, **name}
+    return {
+        "type": "file" if file.is_pdf else file.kind,
+        **where,
+        "mime_type": file.media_type,
+        **name,
+    }
 
 
 def _model_call(step: Step, ids: CallIds) -> Iterator[BaseMessage]:

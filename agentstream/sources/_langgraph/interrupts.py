@@ -10,7 +10,7 @@ from ... import events
 from ..._request import Decision
 from ...events import ApprovalRequest, Event
 from .._shared.answers import as_shown
-from .._shared.errors import expired
+from .._shared.errors import approval_expired
 from .._shared.fields import Json, mapping, mappings, only
 from .history import NOT_THE_MODELS
 
@@ -106,7 +106,7 @@ def resume_values(
     """By interrupt id. Raises unless the answers are to exactly the cards of these interrupts."""
     asked = {p.approval_id(index) for p in pauses for index in range(len(p.actions) or 1)}
     if asked != answers.keys():
-        raise expired()
+        raise approval_expired()
     return {pause.id: _resume_value(pause, answers, resume) for pause in pauses}
 
 
@@ -123,7 +123,7 @@ def _resume_value(pause: Pause, answers: Mapping[str, Decision], resume: Resume)
     if is_own_card(answer):
         return resume(_checked(answer, OWN_CARD, _as_input(pause.value)))
     if pause.value is not None and as_shown(answer.manifest) != as_shown(pause.value):
-        raise expired()
+        raise approval_expired()
     answer = replace(answer, manifest=pause.value)
     for call in pause.calls:
         if (call["id"], call["name"]) == (answer.call_id, answer.name):
@@ -134,7 +134,7 @@ def _resume_value(pause: Pause, answers: Mapping[str, Decision], resume: Resume)
 
 def _checked(answer: Decision, name: str, input: Any) -> Decision:
     if answer.name != name or as_shown(answer.input) != as_shown(input):
-        raise expired()
+        raise approval_expired()
     return replace(answer, input=input)
 
 

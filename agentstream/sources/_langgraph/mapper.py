@@ -43,8 +43,6 @@ class _Speaker:
 class GraphMapper:
     """`subgraphs` are the nodes whose graph shares the conversation. Any other is a sub-agent."""
 
-    recognised = True
-
     def __init__(
         self,
         subgraphs: Collection[str],

@@ -12,7 +12,6 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.pregel import Pregel
 from langgraph.types import StateSnapshot
 
-from ..._errors import AgentError
 from ..._json import dumps
 from ..._messages import NO_RESULT_TEXT
 from ..._request import ChatRequest, Decision
@@ -20,7 +19,7 @@ from ...events import ApprovalRequest
 from .._shared.answers import browser_outputs, key_left_behind, key_of_answers, key_of_cards
 from .._shared.attachments import AllowUrl
 from .._shared.conversation import read_steps
-from .._shared.errors import expired
+from .._shared.errors import approval_expired, invalid_request
 from .._shared.expiring import Expiring
 from .history import from_steps, messages_in, unanswered_calls
 from .interrupts import Pause
@@ -66,7 +65,7 @@ class Thread:
             self._lent = saver, id = self._borrow(answers, id or secrets.token_hex(8))
             graph = graph.copy({"checkpointer": saver})
         elif not id:
-            raise AgentError("The request has no chat id to name its thread.", code="no_chat_id")
+            raise invalid_request("The request has no chat id to name its thread.")
         self.graph = graph
         self.config: RunnableConfig = {**config, "configurable": {**configurable, "thread_id": id}}
 
@@ -76,7 +75,7 @@ class Thread:
             return InMemorySaver(serde=_ByReference()), id
         if lent := _lent_threads.take(key_of_answers(self._request, answers)):
             return lent
-        raise expired()
+        raise approval_expired()
 
     def keep(self, cards: list[ApprovalRequest]) -> None:
         if self._lent and cards:
@@ -152,4 +151,4 @@ def sharing_subgraphs(graph: Graph) -> Iterator[str]:
     for name, node in graph.nodes.items():
         if isinstance(node.bound, Pregel) and "messages" in node.bound.channels:
             yield name
-            yield from sharing_subgraphs(cast(Graph, node.bound))
+            yield from sharing_subgraphs(node.bound)

@@ -6,6 +6,7 @@ from typing import Any
 
 from agents import (
     HandoffOutputItem,
+    MaxTurnsExceeded,
     MCPApprovalResponseItem,
     ModelBehaviorError,
     ModelRefusalError,
@@ -21,7 +22,7 @@ from ...events import ApprovalRequest, Event
 from .._providers.responses_mapper import ResponsesMapper
 from .._shared.answers import new_card
 from .._shared.endings import usage
-from .._shared.errors import failed
+from .._shared.errors import STEPS, as_event, failed, limit_reached
 from .._shared.fields import parse_arguments, plain, string
 
 # The SDK reports a denial or a failure as an output. Only its wording tells them apart.
@@ -59,6 +60,8 @@ class RunMapper:
         """The SDK raises for some endings that are no crash."""
         if isinstance(error, ModelRefusalError):
             return events.done("refusal")
+        if isinstance(error, MaxTurnsExceeded):
+            return as_event(limit_reached(STEPS))
         if not isinstance(error, ModelBehaviorError):
             return None
         if self._stop_reason == "max_output_tokens":

@@ -7,7 +7,7 @@ from typing import Any
 from ... import events
 from ...events import Event
 from .._shared.endings import Citations, cut_off, stopped, usage
-from .._shared.errors import failed, refused
+from .._shared.errors import as_event, failed, invalid_output, refused
 from .._shared.fields import Json, integer, mapping, mappings, only, parse_arguments, plain, string
 
 HOSTED_CALLS = ("server_tool_use", "mcp_tool_use")
@@ -24,8 +24,8 @@ _EVENTS = (
 )
 _FAILURES: dict[str, Event] = {
     "server_timeout": failed("stream_truncated"),
-    "schema_enforcement_failed": events.error(
-        "The model's answer did not have the required form. Try again.", code="invalid_output"
+    "schema_enforcement_failed": as_event(
+        invalid_output("The model's answer did not have the required form. Try again.")
     ),
 }
 
@@ -183,19 +183,7 @@ class _Message:
 
     def report(self) -> Iterator[Event]:
         yield from self._citations.release()
-        figures = self._usage
-        read, written = (
-            figures.get("cache_read_input_tokens"),
-            figures.get("cache_creation_input_tokens"),
-        )
-        inputs = [n for n in (figures.get("input_tokens"), read, written) if type(n) is int]
-        yield from usage(
-            sum(inputs) if inputs else None,
-            figures.get("output_tokens"),
-            cacheRead=read,
-            cacheWrite=written,
-            reasoning=mapping(figures.get("output_tokens_details")).get("thinking_tokens"),
-        )
+        yield from usage_of(self._usage)
 
     def _say(self, text: Any) -> Iterator[Event]:
         if string(text):
@@ -212,6 +200,21 @@ class _Message:
             self._citations.document(
                 citation.get("document_title") or f"Document {index + 1}", media_type
             )
+
+
+def usage_of(figures: Json, cost: Any = None) -> Iterator[Event]:
+    """Anthropic counts cached tokens apart from the rest of the input."""
+    read = figures.get("cache_read_input_tokens")
+    written = figures.get("cache_creation_input_tokens")
+    inputs = [n for n in (figures.get("input_tokens"), read, written) if type(n) is int]
+    return usage(
+        sum(inputs) if inputs else None,
+        figures.get("output_tokens"),
+        cacheRead=read,
+        cacheWrite=written,
+        reasoning=mapping(figures.get("output_tokens_details")).get("thinking_tokens"),
+        cost=cost,
+    )
 
 
 def _id(block: _Block) -> str:

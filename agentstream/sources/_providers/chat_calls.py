@@ -4,7 +4,6 @@ OpenAI numbers them by `index`, and gives the id and name once. Other servers le
 the id, give every call the same one, or repeat the name in each fragment.
 """
 
-import secrets
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,6 +13,7 @@ from ..._json import dumps
 from ...events import Event
 from .._shared.endings import cut_off
 from .._shared.fields import Json, integer, mapping, parse_arguments, string
+from .._shared.tools import new_call_id
 
 PROVIDER = "openaiChat"
 
@@ -117,7 +117,7 @@ class ChatCalls:
     def _unique_id(self, call: _Call) -> str:
         id = call.given_id
         if not id or any(other.id == id for other in self._calls):
-            id = f"call_{secrets.token_hex(8)}"
+            id = new_call_id()
         call.id = id
         return id
 

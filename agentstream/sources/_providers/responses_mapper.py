@@ -1,6 +1,5 @@
 """The Responses API's stream, event by event."""
 
-import secrets
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,6 +8,7 @@ from ...events import Event
 from .._shared.endings import cut_off, stopped, usage
 from .._shared.errors import failed, refused
 from .._shared.fields import Json, mapping, mappings, plain, string
+from .._shared.tools import new_call_id
 from . import responses_calls as calls
 from .responses_items import Item, Items
 from .responses_texts import Texts, unstreamed
@@ -180,7 +180,7 @@ class _Response:
         yield from calls.finished_call(id, item.fields, item.streamed, context)
 
     def _call_id(self, item: Item) -> str:
-        id = calls.call_id(item.fields) or f"call_{secrets.token_hex(8)}"
+        id = calls.call_id(item.fields) or new_call_id()
         if id in self._call_ids:
             id = f"{id}_{item.key}"
         self._call_ids.add(id)

@@ -64,12 +64,10 @@ def _part(item: Text | File, allow_url: AllowUrl) -> UserContent:
     if isinstance(item, Text):
         return item.text
     file = read_file(item, allow_url)
-    kind = file.media_type.partition("/")[0]
-    is_recording = kind in ("audio", "video") and (file.content or file.link)
-    if not (file.is_image or file.is_pdf or is_recording):
+    if not (file.is_image or file.is_pdf or file.is_recording):
         return file.as_text()
     if file.link:
-        url: UserContent = _URL_TYPES[kind](file.link, media_type=file.media_type)
+        url: UserContent = _URL_TYPES[file.kind](file.link, media_type=file.media_type)
         return url
     return BinaryContent.narrow_type(BinaryContent(file.content or b"", media_type=file.media_type))
 

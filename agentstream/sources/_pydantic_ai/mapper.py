@@ -39,8 +39,6 @@ _WITHHELD = "The result is not shown."
 class RunMapper:
     """It leaves out what `ui_visibility` hides, but for a call that the page must answer."""
 
-    recognised = True
-
     def __init__(self, answered: Collection[str] = ()) -> None:
         self.result: AgentRunResult[Any] | None = None
         self.cards: list[ApprovalRequest] = []

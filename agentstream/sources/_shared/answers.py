@@ -17,7 +17,8 @@ from ..._signing import unsigned
 from ..._translator.call import unwrap
 from ..._values import Copier
 from ..paused import InMemory, PausedRuns
-from .errors import expired
+from .conversation import as_text
+from .errors import approval_expired
 from .expiring import Expiring
 
 _NOT_ANSWERED = "The request for approval was not answered."
@@ -43,24 +44,24 @@ def denials(answers: Iterable[Decision]) -> Iterator[events.Event]:
 def browser_outputs(request: ChatRequest) -> dict[str, tuple[str, bool]]:
     """By call id: what to tell the model, and whether the call succeeded."""
     return {
-        each.call_id: (_text(each.output), True) if each.error is None else (each.error, False)
+        each.call_id: (as_text(each.output), True) if each.error is None else (each.error, False)
         for each in request.tool_outputs
     }
-
-
-def _text(output: Any) -> str:
-    return output if isinstance(output, str) else dumps(output).decode()
 
 
 def spend(answers: Iterable[Decision]) -> None:
     """Refuse an answer that this process has acted on, where no `take` can do so."""
     if any(_spent.put(answer.approval_id, True) for answer in answers):
-        raise expired()
+        raise approval_expired()
+
+
+def new_approval_id() -> str:
+    return f"approval-{secrets.token_hex(12)}"
 
 
 def new_card(call_id: str, name: str, input: Any, manifest: Any = None) -> events.ApprovalRequest:
     """Under an id of its own, so that an answer to an earlier card cannot pass for its answer."""
-    id = f"approval-{secrets.token_hex(12)}"
+    id = new_approval_id()
     return events.approval_request(call_id, name, input, approval_id=id, manifest=manifest)
 
 
@@ -77,7 +78,7 @@ async def take_run(
     """The run, and the answers in the order of its cards, with the call ids that it gave."""
     kept = await paused.take(key_of_answers(request, answers.values()))
     if kept is None:
-        raise expired()
+        raise approval_expired()
     ids, _, run = kept.partition(b"\n")
     return run, [replace(answers[id], call_id=call_id) for id, call_id in loads(ids)]
 

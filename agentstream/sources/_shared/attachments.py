@@ -23,6 +23,10 @@ class Attachment:
     """A URL that the provider may fetch."""
 
     @property
+    def kind(self) -> str:
+        return self.media_type.partition("/")[0]
+
+    @property
     def base64(self) -> str:
         return b64encode(self.content or b"").decode()
 
@@ -38,6 +42,10 @@ class Attachment:
     def is_pdf(self) -> bool:
         return self.media_type == "application/pdf" and bool(self.content or self.link)
 
+    @property
+    def is_recording(self) -> bool:
+        return self.kind in ("audio", "video") and bool(self.content or self.link)
+
     def as_text(self) -> str:
         """A text file's content. Of any other, a line from which the model can tell the person."""
         if self.content is not None and _TEXT_TYPE.fullmatch(self.media_type):
@@ -46,7 +54,7 @@ class Attachment:
         return f"[File: {self.name} ({self.media_type}). Its content could not be included.]"
 
 
-def read_file(file: File, allow_url: AllowUrl) -> Attachment:
+def read_file(file: File, allow_url: AllowUrl = None) -> Attachment:
     """The browser names the URL, so a provider gets it only if the application vouches for it."""
     fetchable = file.url.startswith(("https://", "http://")) and allow_url and allow_url(file.url)
     media_type = file.media_type.partition(";")[0].strip().lower()

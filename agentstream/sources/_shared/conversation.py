@@ -47,7 +47,7 @@ class Call:
 
     @property
     def output_text(self) -> str:
-        return self.output if isinstance(self.output, str) else dumps(self.output).decode()
+        return as_text(self.output)
 
 
 Item = Text | Reasoning | File | Call
@@ -67,6 +67,10 @@ class Step:
     @property
     def text(self) -> str:
         return "".join(item.text for item in self.items if isinstance(item, Text))
+
+
+def as_text(output: Any) -> str:
+    return output if isinstance(output, str) else dumps(output).decode()
 
 
 def read_steps(history: History, *, keep_system: bool = False) -> list[Step]:

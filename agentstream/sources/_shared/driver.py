@@ -7,17 +7,14 @@ from typing import Any, Protocol
 from ..._iterate import AnyIterable, Closing, Source
 from ...events import Event
 
-ProviderStream = AnyIterable[Any] | Awaitable[AnyIterable[Any]]
+Stream = AnyIterable[Any] | Awaitable[AnyIterable[Any]]
 
 DONE = object()
 """Stands for a recording's `data: [DONE]`, which the SDKs keep to themselves."""
 
 
 class Mapper(Protocol):
-    """One or more model calls, chunk by chunk. No I/O."""
-
-    recognised: bool
-    """Some chunk was of this provider's format."""
+    """A stream, chunk by chunk. No I/O."""
 
     def feed(self, chunk: Any) -> list[Event]: ...
 
@@ -25,7 +22,12 @@ class Mapper(Protocol):
         """The stream has ended."""
 
 
-def map_stream(stream: ProviderStream, mapper: Mapper) -> AsyncGenerator[Event, None]:
+class ProviderMapper(Mapper, Protocol):
+    recognised: bool
+    """Some chunk was of this provider's format."""
+
+
+def map_stream(stream: Stream, mapper: Mapper) -> AsyncGenerator[Event, None]:
     chunks = _Chunks(stream)
     return Closing(_mapped(chunks, mapper), chunks.aclose)
 
@@ -33,7 +35,7 @@ def map_stream(stream: ProviderStream, mapper: Mapper) -> AsyncGenerator[Event, 
 class _Chunks:
     """A stream, or the request that will open one."""
 
-    def __init__(self, stream: ProviderStream) -> None:
+    def __init__(self, stream: Stream) -> None:
         self._stream: Any = stream
         self._source = None if inspect.isawaitable(stream) else _source(stream)
 

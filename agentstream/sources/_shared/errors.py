@@ -6,6 +6,8 @@ from ..._errors import AgentError
 from ..._text import InputError
 from ...events import Event
 
+STEPS = "limit of steps"
+
 
 def failed(code: str) -> Event:
     """Without a message, so that the line is the error policy's."""
@@ -17,17 +19,38 @@ def refused(error: Any) -> Event:
     return {"type": "error", "message": {"error": error}}
 
 
-def expired() -> AgentError:
-    return AgentError(
-        "This approval is no longer pending. Ask for the action again.", code="approval_expired"
-    )
+def approval_expired() -> AgentError:
+    line = "This approval is no longer pending. Ask for the action again."
+    return AgentError(line, code="approval_expired")
 
 
-def unavailable(detail: str) -> AgentError:
+def approval_unverified(detail: str) -> AgentError:
+    line = "The server could not verify this approval, so the call did not run."
+    return AgentError(line, code="approval_unverified", detail=detail)
+
+
+def invalid_request(line: str) -> AgentError:
+    return AgentError(line, code="invalid_request")
+
+
+def invalid_output(line: str) -> AgentError:
+    return AgentError(line, code="invalid_output")
+
+
+def unreadable(error: InputError) -> AgentError:
+    return invalid_output(f"The agent's output cannot be read at {error}.")
+
+
+def limit_reached(limit: str, detail: str | None = None) -> AgentError:
+    line = f"The agent reached its {limit} before it finished."
+    return AgentError(line, code="limit_reached", detail=detail)
+
+
+def runner_unavailable(detail: str) -> AgentError:
     line = "The agent is not available right now. Try again in a moment."
     return AgentError(line, code="runner_unavailable", retryable=True, detail=detail)
 
 
-def unreadable(error: InputError) -> AgentError:
-    line = f"The agent's output cannot be read at {error}."
-    return AgentError(line, code="runner_output_invalid")
+def as_event(error: AgentError) -> Event:
+    """For a mapper, which must not raise: the events before it would be lost."""
+    return {"type": "error", "message": error.message, "code": error.code}

@@ -5,13 +5,19 @@ import time
 from collections import OrderedDict
 from typing import Generic, NamedTuple, TypeVar
 
-from ..._errors import AgentError
 from ..._signing import DEFAULT_APPROVAL_TTL
+from .errors import limit_reached
 
 T = TypeVar("T")
 
 MAX_ENTRIES = 1000
 MAX_BYTES = 256 * 2**20
+
+
+def check_positive(**limits: float) -> None:
+    for name, value in limits.items():
+        if not (isinstance(value, int | float) and value > 0):
+            raise ValueError(f"{name} must be a positive number, not {value!r}")
 
 
 class _Entry(NamedTuple, Generic[T]):
@@ -37,10 +43,7 @@ class Expiring(Generic[T]):
     def put(self, key: str, value: T, size: int = 0) -> T | None:
         """Returns the value that this one replaces."""
         if size > self._max_bytes:
-            raise AgentError(
-                f"The paused run is over the limit of {self._max_bytes} bytes (max_bytes).",
-                code="paused_run_too_large",
-            )
+            raise limit_reached(f"limit of {self._max_bytes} bytes for a paused run (max_bytes)")
         with self._lock:
             self._trim()
             replaced = self._remove(key)

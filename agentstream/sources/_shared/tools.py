@@ -1,6 +1,7 @@
 """Tools and calls, in a form that a provider will accept."""
 
 import re
+import secrets
 from typing import Any, Protocol
 
 from ..._json import dumps
@@ -36,6 +37,10 @@ def input_of(call: Call) -> dict[str, Any]:
 def legal_name(name: str) -> str:
     """Another provider, or an MCP server, may have allowed what this one does not."""
     return _NOT_IN_NAME.sub("_", name)[:_LONGEST_NAME] or "_"
+
+
+def new_call_id() -> str:
+    return f"call_{secrets.token_hex(8)}"
 
 
 class CallIds:
