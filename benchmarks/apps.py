@@ -12,7 +12,8 @@ from . import work
 from .asgi import App
 from .contenders import BY_NAME, OURS, Contender
 
-_LOOP = "uvloop" if find_spec("uvloop") else "asyncio"
+# A busy uvloop leaves new connections waiting for seconds, and p99 would measure only that.
+_LOOP = "asyncio"
 _HTTP = "httptools" if find_spec("httptools") else "h11"
 SERVER = f"uvicorn on {_LOOP} and {_HTTP}"
 

@@ -24,7 +24,7 @@ def chart(reports: list[Report]) -> str:
         if not report.rates:
             continue
         y += _ROW + 4
-        heading = escape(f"{report.title}: {report.table[0][1].lower()}".replace("cpu", "CPU"))
+        heading = escape(f"{report.table[0][1]}, over {report.title}")
         shapes.append(f'<text class="title" x="{_MARGIN}" y="{y}">{heading}</text>')
         y += 4
         fastest = max(report.rates.values())
@@ -37,7 +37,7 @@ def chart(reports: list[Report]) -> str:
         [
             f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {_WIDTH} {height}"'
             f' width="{_WIDTH}" height="{height}" role="img">',
-            "<title>Work a CPU second, by contender. Longer is faster.</title>",
+            "<title>Work per CPU second, by contender. Longer is faster.</title>",
             f"<style>{_STYLE}</style>",
             f'<rect class="card" x=".5" y=".5" width="{_WIDTH - 1}" height="{height - 1}" rx="6"/>',
             *shapes,

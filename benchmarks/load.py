@@ -45,7 +45,7 @@ def load(settings: Settings) -> Report:
 
     usages = {contender: summary(each) for contender, each in runs.items()}
     ours, floor = usages[OURS], usages[UNCHECKED]
-    table = [["Contender", "Deltas lost", "p99", "Server CPU", "Against unchecked", "A stream"]]
+    table = [["Contender", "Deltas lost", "p99", "Server CPU", "Against unchecked", "Memory each"]]
     table += [
         [
             contender.name,
@@ -61,7 +61,7 @@ def load(settings: Settings) -> Report:
         Target("Deltas lost", ours.lost, "at most", 0, ""),
         Target("p99 of a stream's duration", ours.p99, "under", crowd.seconds + 0.5, " s"),
         Target(f"CPU against {UNCHECKED.name}", ours.cpu / floor.cpu, "at most", 1.3),
-        Target("Memory a stream", ours.kilobytes, "at most", 40, " KB"),
+        Target("Memory per stream", ours.kilobytes, "at most", 40, " KB"),
     ]
     note = f"Under {SERVER}. The first two rows are medians of {rounds}, any others one run."
     return Report(crowd.title, table, targets, note)

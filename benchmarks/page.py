@@ -16,7 +16,7 @@ PAGE = ROOT / "docs/performance.md"
 _SECTION = re.compile(r"^(<!-- figures: (\w+) -->)$.*?^(<!-- end -->)$", re.M | re.S)
 _PACKAGES = {
     "Packages": ["agentstream", "anyio", "orjson", "pydantic", "starlette"],
-    "Serving": ["uvicorn", "uvloop", "httptools", "redis"],
+    "Serving": ["uvicorn", "httptools", "redis"],
     "Peers": ["pydantic-ai-slim", "agenta", "ai-sdk-stream-python"],
 }
 

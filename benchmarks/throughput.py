@@ -63,7 +63,7 @@ def _race(title: str, unit: str, count: int, events: list[Event], settings: Sett
         trial.time()
 
     rates = {trial.name: count / min(trial.seconds) for trial in trials}
-    table = [["Contender", f"{unit} a CPU second", "agentstream is", "Best", "Median", "Sent"]]
+    table = [["Contender", f"{unit} per CPU second", "agentstream is", "Best", "Median", "Sent"]]
     table += [
         [
             trial.name,
