@@ -11,6 +11,8 @@ PAGE := examples/chat/page
 
 .PHONY: chat test compat lint bench bench-docs fuzz demo golden schemas setup programs
 
+# Many tests start a Python of their own, which would compile the SDKs again without bytecode.
+test: export PYTHONDONTWRITEBYTECODE =
 test: lint setup
 	$(BIN)/pytest -n 2
 
