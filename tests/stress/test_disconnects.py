@@ -106,19 +106,26 @@ async def nothing_left(census):
     await soon(lambda: set(threading.enumerate()) <= threads)
 
 
+def blocks_in_use():
+    while gc.collect():
+        pass
+    # The interpreter's own caches hold thousands of blocks, enough to hide a small leak.
+    (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
+    return sys.getallocatedblocks()
+
+
 async def storm(census, wave, caplog):
-    """One wave fills the caches. After it, a leak of one object in ten disconnects would show."""
-    gc.collect()
+    """One wave warms up. After it, a leak of one object in ten disconnects would show."""
     gc.disable()  # A collection of the young once a wave is much quicker.
     try:
         blocks = None
         while census.disconnects < DISCONNECTS:
             async with nothing_left(census):
                 await wave()
-            gc.collect(0 if blocks else 2)
-            blocks = blocks or sys.getallocatedblocks()
-        gc.collect()
-        assert sys.getallocatedblocks() - blocks < DISCONNECTS / 10
+            await ticks(1)  # The callback that woke this task still holds the wave's tasks.
+            gc.collect(0)
+            blocks = blocks or blocks_in_use()
+        assert blocks_in_use() - blocks < DISCONNECTS / 10
     finally:
         gc.enable()
     assert not caplog.records
