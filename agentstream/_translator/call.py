@@ -45,6 +45,7 @@ class Call:
     input: Any = None
     pieces: list[str] | None = None
     """Streamed arguments, not yet parsed."""
+    pieces_size: int = 0
     title: str | None = None
     dynamic: bool = False
     provider_executed: bool = False

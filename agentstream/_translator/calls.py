@@ -58,7 +58,7 @@ class Calls:
         if call.state is GATED:
             return
         if call.pieces is None:
-            call.pieces = []
+            call.pieces, call.pieces_size = [], 0
             self.describe(call, event)
             earlier = call.earlier
             repeats = earlier is not None and (earlier.from_history or earlier.state in DORMANT)
@@ -70,6 +70,10 @@ class Calls:
                     {"type": "tool-input-start", "toolCallId": call.wire_id, "toolName": call.name},
                     titled=True,
                 )
+        # They will be stated as one part.
+        call.pieces_size += len(event["delta"])
+        if call.pieces_size > self._limits.event_bytes:
+            raise TooLarge
         call.pieces.append(event["delta"])
         if call.state is STREAMING and event["delta"]:
             delta = mend(event["delta"])

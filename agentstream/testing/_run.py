@@ -44,7 +44,7 @@ class Options:
     def chat_route(self, name: str) -> str:
         path, mark, query = self.target.partition("?")
         chat = quote(self.chat_id, safe="!*'()")
-        return f"{path}/{chat}/{name}{mark}{query}"
+        return f"{path.rstrip('/')}/{chat}/{name}{mark}{query}"
 
 
 class Submission(NamedTuple):

@@ -260,6 +260,18 @@ async def test_a_reload_resumes_a_run_and_the_stop_route_ends_it(reach):
         assert (await chat.resume()).status == 204
 
 
+async def test_stop_reaches_an_app_that_is_served_at_the_root():
+    async def agent(run):
+        yield "Half"
+        await anyio.sleep_forever()
+
+    async with ChatClient(ChatApp(agent, authorize=lambda *_: True), "/") as chat:
+        async with chat.send("Hi") as reply:
+            await anext(reply)
+            await chat.stop(on_server=True)
+        assert (await chat.resume()).status == 204
+
+
 async def test_a_failed_startup():
     @asynccontextmanager
     async def lifespan(app):

@@ -117,6 +117,11 @@ def test_an_oversized_event_ends_the_turn_and_names_the_limit():
     assert "event_bytes" in of_type(parts, "error")[0]["errorText"]
 
 
+def test_streamed_arguments_share_one_events_limit():
+    pieces = [e.tool_input_delta("c1", "x" * 60, name="write")] * 2
+    assert error_code(translate(pieces, limits=Limits(event_bytes=100))) == "event_too_large"
+
+
 class Colour(enum.Enum):
     RED = "red"
 
