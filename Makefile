@@ -13,8 +13,9 @@ PAGE := examples/chat/page
 
 # Many tests start a Python of their own, which would compile the SDKs again without bytecode.
 test: export PYTHONDONTWRITEBYTECODE =
-test: lint setup
-	$(BIN)/pytest -n 2
+test:
+	@$(MAKE) --no-print-directory --jobs 4 lint setup
+	$(BIN)/pytest -n 3 --dist loadfile
 
 lint: $(DEV)
 	$(BIN)/ruff check

@@ -57,19 +57,20 @@ class Turn:
     async def frames(self) -> AsyncGenerator[bytes, None]:
         """The frames of each event as one chunk, which is empty if the event has none."""
         translator = self.translator
-        # The short cut builds no part, so there would be nothing to record.
-        extension = translator.extension if self._recorder is None else lambda item: None
-        template = b""
+        extension, template = translator.extension, b""
+        record = self._recorder.extend if self._recorder else None
         yield encode_frames(self.opening)
         try:
             async for item in self._source:
                 if delta := extension(item):
+                    if record:
+                        record(delta)
                     yield template % dumps(delta)
                     continue
                 yield encode_frames(self._record(translator.feed(item)))
                 if translator.ended:
                     break
-                if self._recorder is None and (empty_delta := translator.delta_part("")):
+                if empty_delta := translator.delta_part(""):
                     template = delta_template(empty_delta)
             parts = translator.finish()
         except BaseException as error:

@@ -21,7 +21,10 @@ class Transcript:
         self._recorder.record(self._translator.start())
 
     def see(self, event: Any) -> None:
-        self._recorder.record(self._translator.feed(event))
+        if delta := self._translator.extension(event):
+            self._recorder.extend(delta)
+        else:
+            self._recorder.record(self._translator.feed(event))
 
     @property
     def answer(self) -> UIMessage:

@@ -174,9 +174,13 @@ async def pings():
         await anyio.sleep(0.01)
 
 
-async def crash():
-    yield sse(SOUND[:2])
-    raise RuntimeError("The server broke.")
+async def crash(request):
+    async def half():
+        yield sse(SOUND[:2])
+        raise RuntimeError("The server broke.")
+
+    await request.body()  # Left unread, it could turn the close into a reset.
+    return StreamingResponse(half())
 
 
 RESPONSES = {
@@ -189,7 +193,7 @@ RESPONSES = {
     "/old": lambda _: Response('0:"Hi"\n', headers=SSE_HEADERS),
     "/moved": lambda _: RedirectResponse("/chat"),
     "/endless": lambda _: StreamingResponse(pings()),
-    "/crash": lambda _: StreamingResponse(crash()),
+    "/crash": crash,
     "/chat": chat,
 }
 
