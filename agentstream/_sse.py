@@ -20,7 +20,8 @@ KEEPALIVE = b": keepalive\n\n"
 
 
 def encode_frames(parts: Iterable[Part]) -> bytes:
-    return b"".join([b"data: %b\n\n" % dumps(part) for part in parts])
+    frames = b"\n\ndata: ".join(map(dumps, parts))
+    return b"data: %b\n\n" % frames if frames else b""
 
 
 def delta_template(empty_delta: Part) -> bytes:

@@ -68,7 +68,7 @@ class Turn:
                     yield template % dumps(delta)
                     continue
                 yield encode_frames(self._record(translator.feed(item)))
-                if translator.ended:
+                if translator.outcome:
                     break
                 if empty_delta := translator.delta_part(""):
                     template = delta_template(empty_delta)

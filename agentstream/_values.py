@@ -74,7 +74,7 @@ class Copier:
         size = 2 * len(value) + 2
         if type(value) is dict:
             keys = "".join(value)
-            if not keys.isascii() or "__proto__" in keys or "constructor" in keys:
+            if not keys.isascii() or "__proto__" in value or "constructor" in value:
                 raise _Unusual
             size += len(keys)
             entries: Any = value.items()
