@@ -46,6 +46,8 @@ class Pauses:
         self._signer = signer
         self._early_manifests: dict[str, Any] = {}
         self._by_request_id = {c.approval_id: c for c in ledger.by_id.values() if c.approval_id}
+        self._unsignable = {c for c in ledger.open if c.state is GATED and signer}
+        """Cards that only the browser says there are. The agent must ask before one is signed."""
         self._for_browser: dict[str, str] = {}
         """The name that the page knows each call by, under the agent's id for the call."""
 
@@ -57,10 +59,12 @@ class Pauses:
         call = self._ledger.mention(event["id"], event.get("name"))
         if call.state is not GATED:
             self._calls.announce(call, event)
-        elif self._calls.describe(call, event):
-            self._show_card(call)
-        else:
+        elif not self._calls.describe(call, event):
             self._calls.send_render(call)
+        elif call in self._unsignable:
+            self._calls.run(call)
+        else:
+            self._show_card(call)
 
     def result(self, event: Fields) -> None:
         if self._for_browser and not event.get("preliminary"):
@@ -84,6 +88,7 @@ class Pauses:
             call = self._with_part(call, original)
         if id in self._ledger.stated:
             call = self._as_stated(call, self._ledger.stated[id])
+        self._unsignable.discard(call)
 
         manifest = event.get("manifest", self._early_manifests.pop(id, call.manifest))
         same_card = call.state is GATED and call.approval_id == approval_id
@@ -95,7 +100,7 @@ class Pauses:
 
     def manifest(self, event: Fields) -> None:
         call = self._ledger.by_id.get(event["toolCallId"])
-        if call is None or call.state is not GATED:
+        if call is None or call.state is not GATED or call in self._unsignable:
             self._early_manifests[event["toolCallId"]] = event["manifest"]
         elif not same_in_browser(call.manifest, event["manifest"]):
             call.manifest = event["manifest"]

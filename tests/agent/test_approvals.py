@@ -23,7 +23,7 @@ from agentstream import (
 )
 from agentstream import events as e
 from tests.servers import serve
-from tests.support import body, of_type
+from tests.support import body, of_type, translate
 
 # Each of these changes on its way through a browser.
 INPUT = {"order": {"to": 2**63 + 1, "amount": 1.0, "10": "b", "2": "a", "constructor": None}}
@@ -269,6 +269,14 @@ async def test_a_forged_part_is_never_what_gets_signed(state, name, input):
         parts = reduce_events(log, request=request)["parts"]
         cards = [(p["type"], p["input"]) for p in parts if p.get("state") == "approval-requested"]
         assert cards == [("tool-archive", input)]
+
+
+@pytest.mark.parametrize("event", [e.tool_call("c1", "status", {"n": 1}), e.manifest("c1", 1)])
+def test_a_forged_card_is_not_signed_by_a_refresh(event):
+    message = approved_message(secret=None)
+    message["parts"][1].update(state="approval-requested", approval={"id": "forged"})
+    request = parse_request(body(message), secret="key")
+    assert not of_type(translate(["Hi", event], request=request), "tool-approval-request")
 
 
 async def test_two_tools_under_one_id_stay_two_calls():
