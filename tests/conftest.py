@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -11,6 +12,16 @@ os.environ |= {
     "LANGSMITH_TRACING": "false",
     "LANGCHAIN_TRACING_V2": "false",
 }
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or each collection would walk all the imported SDKs.
+
+
+@pytest.fixture(scope="module", autouse=True)
+def no_earlier_garbage():
+    """An SDK's client, when collected, starts a task on whichever event loop is running."""
+    gc.collect()
 
 
 @pytest.fixture(scope="session")
