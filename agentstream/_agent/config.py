@@ -79,8 +79,11 @@ class RunInput:
 
     @classmethod
     def from_request(cls, request: ChatRequest, *, context: Any = None) -> Self:
-        input = cls(request.messages, decisions=request.decisions, context=context)
-        object.__setattr__(input, "_request", request)
+        """A browser's turn. Unlike a caller's own messages, its history is not trusted."""
+        input = cls((), context=context)
+        parsed = {"messages": request.messages, "decisions": request.decisions, "_request": request}
+        for name, value in parsed.items():
+            object.__setattr__(input, name, value)
         return input
 
 
