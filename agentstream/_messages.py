@@ -79,7 +79,7 @@ def shown_calls(message: UIMessage) -> Iterator[ShownCall]:
     last_step = max((i for i, part in enumerate(parts) if part["type"] == "step-start"), default=0)
     manifests = _data_by_id(parts, "data-approval-manifest")
     version_5_requests = _data_by_id(parts, "data-approval-request")
-    listed = _mapping(message.get("metadata")).get("settledCalls")
+    listed = as_object(message.get("metadata")).get("settledCalls")
     settled = {id for id in listed if isinstance(id, str)} if isinstance(listed, list) else set()
 
     for index, part in enumerate(parts):
@@ -88,11 +88,11 @@ def shown_calls(message: UIMessage) -> Iterator[ShownCall]:
         id, state = part["toolCallId"], part["state"]
         request = version_5_requests.get(id)
         if request is None or "approved" in request:
-            answer = _mapping(part.get("approval"))
+            answer = as_object(part.get("approval"))
             approval_id = answer.get("id")
             answered, waiting = state == "approval-responded", state == "approval-requested"
         else:
-            answer = _mapping(part.get("output"))
+            answer = as_object(part.get("output"))
             approval_id = request.get("approvalId")
             answered = state == "output-available" and answer.keys() <= {"approved", "reason"}
             waiting = state == "input-available"
@@ -111,11 +111,11 @@ def shown_calls(message: UIMessage) -> Iterator[ShownCall]:
 
 def _data_by_id(parts: list[MessagePart], type: str) -> dict[str, dict[str, Any]]:
     return {
-        part["id"]: _mapping(part.get("data"))
+        part["id"]: as_object(part.get("data"))
         for part in parts
         if part["type"] == type and isinstance(part.get("id"), str)
     }
 
 
-def _mapping(value: Any) -> dict[str, Any]:
+def as_object(value: Any) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}

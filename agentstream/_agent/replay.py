@@ -10,7 +10,15 @@ from typing import Any
 
 from .._browser import canonical, same_in_browser
 from .._limits import Limits
-from .._messages import NO_RESULT_TEXT, agent_id, denial_text, is_denied, shown_calls, tool_name
+from .._messages import (
+    DENIED_TEXT,
+    NO_RESULT_TEXT,
+    agent_id,
+    denial_text,
+    is_denied,
+    shown_calls,
+    tool_name,
+)
 from .._parts import UIMessage
 from .._request import ChatRequest, ToolOutput
 from .._values import plain
@@ -62,7 +70,7 @@ class Replay:
 
     def _digest(self, result: ToolOutput) -> bytes:
         # Not every client keeps a denial's reason.
-        denied = result.error is not None and result.error.startswith(denial_text(None))
+        denied = result.error is not None and result.error.startswith(DENIED_TEXT)
         values: list[Any] = [result.input, result.output, denied or result.error]
         fields = [result.call_id, result.name, *(plain(value, self._limits) for value in values)]
         return hashlib.sha256(canonical(fields)).digest()

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from .._parts import check_version
 from .._request import ChatRequest, parse_request
 from .ending import Ending
 from .follower import Follower
@@ -35,8 +36,7 @@ def check_stream(
     shape is checked. `request` is what `useChat` posted: a continuation needs it. `headers` are
     the response's. Raises `ValueError` for a frame too large or too deeply nested to read.
     """
-    if sdk_version not in (5, 6, 7):
-        raise ValueError(f"sdk_version must be 5, 6 or 7, not {sdk_version!r}")
+    check_version(sdk_version)
     if request is not None and not isinstance(request, ChatRequest):
         request = parse_request(request)
     found = [] if headers is None else list(check_headers(headers))
@@ -101,7 +101,7 @@ def _check_frames(
     frames: Sequence[Frame], major: int, request: ChatRequest | None
 ) -> Iterator[Violation]:
     continued = request.continued if request else None
-    earlier = request.messages[: -1 if continued else None] if request else []
+    earlier = request.history if request else []
     taken_ids = {message["id"] for message in earlier if isinstance(message.get("id"), str)}
     followers = [Follower(release, continued) for release in RELEASES if release.major == major]
     finished, last = False, 1

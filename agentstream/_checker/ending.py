@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from .._reducer.tools import is_tool
 from .follower import Follower
-from .releases import MessagePart, state_of
+from .releases import MessagePart, last_step, state_of
 from .rules import Violation, quote, violation
 
 _UNFINISHED = {
@@ -21,7 +21,7 @@ class Ending:
         self._last_frame = last_frame
         self._failed = follower.reducer.error is not None
         self._parts = parts = follower.reducer.live_parts
-        self._step = _last_step(parts[: len(parts) - follower.reducer.hidden_steps])
+        self._step = last_step(parts[: len(parts) - follower.reducer.hidden_steps])
         self._in_step = set(map(id, self._step))
 
         asked = _asked_in_data(parts) if self._release.major == 5 else set()
@@ -77,7 +77,7 @@ class Ending:
                 yield violation("call-unanswered", trace.frame, problem)
 
     def _resending(self) -> Iterator[Violation]:
-        if not self._sends(self._step):
+        if not self._release.sends(self._step):
             return
         if self._follower.reducer.hidden_steps:
             rule, problem = "step-not-shown", "No frame after the last start-step writes."
@@ -104,23 +104,14 @@ class Ending:
             else:
                 answered.add(id(part))
         step = [{**part, "state": state} if id(part) in answered else part for part in self._step]
-        if answered and not self._sends(step):
+        if answered and not self._release.sends(step):
             for part in filter(helper.blocked_by, step):
                 problem = f"{_call(part)} is {quote(state_of(part))} in the step that pauses."
                 yield violation("pause-blocked", self._frame(part), problem)
 
-    def _sends(self, step: Sequence[MessagePart]) -> bool:
-        helpers = self._release.on_results, self._release.on_approvals
-        return any(helper and helper.sends(step) for helper in helpers)
-
     def _frame(self, part: MessagePart) -> int:
         trace = self._follower.trace(part)
         return trace.frame if trace else self._last_frame
-
-
-def _last_step(parts: Sequence[MessagePart]) -> Sequence[MessagePart]:
-    starts = (position for position, part in enumerate(parts) if part["type"] == "step-start")
-    return parts[max(starts, default=0) :]
 
 
 def _asked_in_data(parts: Sequence[MessagePart]) -> set[str]:

@@ -46,6 +46,14 @@ class Release(NamedTuple):
     """`lastAssistantMessageIsCompleteWithApprovalResponses`."""
     sends_after_error: bool = False
 
+    def sends(self, step: Sequence[MessagePart]) -> bool:
+        return any(helper and helper.sends(step) for helper in (self.on_results, self.on_approvals))
+
+
+def last_step(parts: Sequence[MessagePart]) -> Sequence[MessagePart]:
+    starts = (position for position, part in enumerate(parts) if part["type"] == "step-start")
+    return parts[max(starts, default=0) :]
+
 
 def state_of(part: MessagePart) -> str:
     """A part's state, with `preliminary` for an output that is not the last."""

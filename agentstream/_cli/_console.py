@@ -9,7 +9,11 @@ from enum import IntEnum
 from io import BufferedReader
 from typing import cast, get_args
 
+from .._errors import RequestError
+from .._limits import DEFAULT_LIMITS
 from .._parts import SdkVersion
+from .._request import ChatRequest, parse_request
+from .._text import Recoder
 
 _CHUNK_BYTES = 1 << 16
 
@@ -51,6 +55,21 @@ def open_input(path: str) -> Iterator[Iterator[bytes]]:
         file = open(path, "rb")  # noqa: SIM115 (the caller's own errors are not read errors)
     with file:
         yield _chunks(file, path)
+
+
+def read_request(path: str) -> tuple[bytes, ChatRequest]:
+    """The file of `--request`, as UTF-8 and as parsed."""
+    recoder, read = Recoder(), bytearray()
+    with open_input(path) as chunks:
+        for chunk in chunks:
+            read += recoder.feed(chunk)
+            if len(read) > DEFAULT_LIMITS.request_bytes:
+                break  # Enough for `parse_request` to refuse it.
+    body = bytes(read + recoder.feed(b"", final=True))
+    try:
+        return body, parse_request(body)
+    except RequestError as error:
+        raise CommandError(f"--request {path}: {error}") from None
 
 
 def _chunks(file: BufferedReader, path: str) -> Iterator[bytes]:

@@ -7,11 +7,8 @@ from collections.abc import Iterable
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
-from .._errors import RequestError
 from .._limits import MIB
-from .._request import ChatRequest, parse_request
-from .._text import Recoder
-from ._console import CommandError, Exit, add_input_arguments, open_input
+from ._console import CommandError, Exit, add_input_arguments, open_input, read_request
 
 if TYPE_CHECKING:
     from .._checker import Violation
@@ -77,7 +74,9 @@ def _check(arguments: argparse.Namespace) -> "list[Violation]":
     source, major = arguments.file, arguments.sdk
     if arguments.request == source == "-":
         raise CommandError("the stream and --request cannot both come from standard input")
-    body, request = _read_request(arguments.request)
+    body, request = json.dumps(_GREETING).encode(), None
+    if arguments.request is not None:
+        body, request = read_request(arguments.request)
     name = "standard input" if source == "-" else source
     try:
         if _URL.match(source):
@@ -92,17 +91,6 @@ def _check(arguments: argparse.Namespace) -> "list[Violation]":
         return check_stream(capture, sdk_version=major, request=request)
     except ValueError as error:
         raise CommandError(f"cannot read {name}: {error}") from None
-
-
-def _read_request(path: str | None) -> tuple[bytes, ChatRequest | None]:
-    if path is None:
-        return json.dumps(_GREETING).encode(), None
-    with open_input(path) as chunks:
-        body = Recoder().feed(_gather(chunks, path), final=True)
-    try:
-        return body, parse_request(body)
-    except RequestError as error:
-        raise CommandError(f"--request {path}: {error}") from None
 
 
 def _gather(chunks: Iterable[bytes], name: str) -> bytes:

@@ -5,19 +5,17 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from .._errors import AgentError, RequestError
-from .._limits import DEFAULT_LIMITS
+from .._errors import AgentError
 from .._ndjson import DocumentReader, Value
 from .._parts import Part
-from .._request import ChatRequest, parse_request
 from .._sse import DONE, encode_frames
-from .._text import InputError, Recoder
+from .._text import InputError
 from .._translator import Translator
 from ..sources._providers.anthropic_mapper import AnthropicMapper
 from ..sources._providers.chat_mapper import ChatMapper
 from ..sources._providers.responses_mapper import ResponsesMapper
 from ..sources._shared.driver import ProviderMapper
-from ._console import CommandError, Exit, add_input_arguments, open_input
+from ._console import CommandError, Exit, add_input_arguments, open_input, read_request
 from ._recording import RecordingReader
 
 _PROVIDERS: dict[str, Callable[[], ProviderMapper]] = {
@@ -43,7 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> Exit:
     if arguments.request == arguments.file == "-":
         raise CommandError("the events and --request cannot both come from standard input")
-    request = None if arguments.request is None else _read_request(arguments.request)
+    request = None if arguments.request is None else read_request(arguments.request)[1]
     translator = Translator(request=request, sdk_version=arguments.sdk)
     provider = arguments.provider
     with open_input(arguments.file) as chunks:
@@ -66,21 +64,8 @@ def run(arguments: argparse.Namespace) -> Exit:
     return Exit.OK
 
 
-def _read_request(path: str) -> ChatRequest:
-    recoder, body = Recoder(), bytearray()
-    with open_input(path) as chunks:
-        for chunk in chunks:
-            body += recoder.feed(chunk)
-            if len(body) > DEFAULT_LIMITS.request_bytes:
-                break  # Enough for `parse_request` to refuse it.
-    try:
-        return parse_request(bytes(body + recoder.feed(b"", final=True)))
-    except RequestError as error:
-        raise CommandError(f"--request {path}: {error}") from None
-
-
 def _items(chunks: Iterable[bytes]) -> Iterator[Any]:
-    return (_as_item(value) for _, value in _values(chunks, DocumentReader()))
+    return (value for _, value in _values(chunks, DocumentReader()))
 
 
 def _recorded(chunks: Iterable[bytes], provider: str) -> Iterator[Any]:
@@ -106,13 +91,6 @@ def _values(chunks: Iterable[bytes], reader: DocumentReader) -> Iterator[Value]:
     for chunk in chunks:
         yield from reader.feed(chunk)
     yield from reader.close()
-
-
-def _as_item(value: Any) -> Any:
-    """A one-shot result is a result record without its wrapping."""
-    if isinstance(value, dict) and "ok" in value and value.keys().isdisjoint(("type", "kind")):
-        return {"kind": "result", "result": value}
-    return value
 
 
 def _invalid_input(message: str) -> AgentError:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from .._parts import UIMessage
+from .._parts import UIMessage, check_version
 from .metadata import Metadata
 from .order import OrderError
 from .pieces import join, resolve
@@ -44,8 +44,7 @@ class Reducer:
         sdk_version: int = 6,
         first_release: bool = False,
     ) -> None:
-        if sdk_version not in (5, 6, 7):
-            raise ValueError(f"sdk_version must be 5, 6 or 7, not {sdk_version!r}")
+        check_version(sdk_version)
         if message is not None and message.get("role") != "assistant":
             message = None
         self.error: str | None = None

@@ -7,7 +7,7 @@ from typing import Any, Self
 from starlette.types import ASGIApp
 
 from .._messages import MessagePart, ShownCall, shown_calls, tool_name
-from .._parts import SdkVersion, UIMessage
+from .._parts import SdkVersion, UIMessage, check_version
 from ._draft import new_id
 from ._javascript import through_javascript
 from ._locate import locate
@@ -41,8 +41,7 @@ class ChatClient:
         check: bool = True,
         timeout: float | None = 30.0,
     ) -> None:
-        if sdk_version not in (5, 6, 7):
-            raise ValueError(f"sdk_version must be 5, 6 or 7, not {sdk_version!r}")
+        check_version(sdk_version)
         if not (timeout is None or timeout > 0):
             raise ValueError(f"timeout must be positive or None, not {timeout!r}")
         if max_requests < 1:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .._checker.releases import RELEASES
+from .._checker.releases import RELEASES, last_step
 from .._messages import MessagePart
 from ._transcript import Transcript
 
@@ -56,8 +56,5 @@ def id_to_submit(transcript: Transcript) -> str | None:
 def sends_automatically(transcript: Transcript) -> bool:
     """Whether a `lastAssistantMessageIsCompleteWith…` helper of the last release says yes."""
     parts = message["parts"] if (message := transcript.last_reply) else []
-    starts = (index for index, part in enumerate(parts) if part["type"] == "step-start")
-    step = parts[max(starts, default=0) :]
     release = next(r for r in RELEASES if r.major == transcript.sdk_version and not r.first)
-    helpers = release.on_results, release.on_approvals
-    return any(helper and helper.sends(step) for helper in helpers)
+    return release.sends(last_step(parts))

@@ -15,7 +15,7 @@ from ..._parts import UIMessage
 from ..._request import ChatRequest, Decision
 from ..._signing import unsigned
 from ..._translator.call import unwrap
-from ..._values import Copier
+from ..._values import plain
 from ..paused import InMemory, PausedRuns
 from .conversation import as_text
 from .errors import approval_expired
@@ -107,8 +107,8 @@ def key_left_behind(request: ChatRequest) -> str | None:
 
 def as_shown(value: Any) -> bytes:
     """The same bytes for an agent's value, and for what a browser that was shown it posts."""
-    plain = unwrap(Copier(DEFAULT_LIMITS).copy(value))
-    return canonical({} if plain is None else plain)
+    shown = unwrap(plain(value, DEFAULT_LIMITS))
+    return canonical({} if shown is None else shown)
 
 
 def _key(request: ChatRequest, cards: list[tuple[Any, str, Any]]) -> str:

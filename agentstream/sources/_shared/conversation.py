@@ -6,7 +6,15 @@ from typing import Any, Literal
 
 from ..._history import repair_history
 from ..._json import dumps
-from ..._messages import ShownCall, agent_id, denial_text, is_denied, shown_calls, tool_name
+from ..._messages import (
+    ShownCall,
+    agent_id,
+    as_object,
+    denial_text,
+    is_denied,
+    shown_calls,
+    tool_name,
+)
 from ..._parts import UIMessage
 from ..._request import ChatRequest
 
@@ -96,7 +104,7 @@ def _items_by_step(message: UIMessage, *, is_last: bool) -> Iterator[list[Item]]
         elif part["type"] == "text" and part["text"]:
             items.append(Text(part["text"]))
         elif part["type"] == "reasoning" and by_model:
-            items.append(Reasoning(part["text"], _object(part.get("providerMetadata"))))
+            items.append(Reasoning(part["text"], as_object(part.get("providerMetadata"))))
         elif part["type"] == "file":
             name = part.get("filename")
             items.append(
@@ -125,9 +133,5 @@ def _call(shown: ShownCall, *, pending: bool) -> Call:
         status=status,
         output=output,
         provider_executed=part.get("providerExecuted") is True,
-        provider_metadata=_object(part.get("callProviderMetadata")),
+        provider_metadata=as_object(part.get("callProviderMetadata")),
     )
-
-
-def _object(value: Any) -> dict[str, Any]:
-    return value if isinstance(value, dict) else {}
