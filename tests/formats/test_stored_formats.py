@@ -5,7 +5,7 @@ Redis keys are frozen in `tests/chat/test_stores.py`, and manifests in `tests/ma
 
 from pathlib import Path
 
-from agentstream import events, parse_request, reduce_events
+from agentstream import RunConfig, RunInput, events, parse_request, reduce_events, run_agent, tool
 
 FOLDER = Path(__file__).parent
 
@@ -22,3 +22,18 @@ def test_a_saved_message_with_a_signed_approval_in_format_1():
         (part["toolCallId"], part["output"]) for part in message["parts"] if "output" in part
     ]
     assert outputs == [("c1", "first"), ("c1__use2", "second"), ("c2", "paid")]
+
+
+async def test_an_approval_in_format_1_still_vouches_for_the_results_before_it():
+    async def agent(run):
+        for id, name in (("c1", "look"), ("c2", "pay")):
+            yield events.tool_call(id, name)
+            async for event in run.call_tools():
+                yield event
+        yield str([run.results[id].output for id in ("c1", "c2")])
+
+    look = tool(name="look")(lambda: "run again")
+    pay = tool(name="pay", needs_approval=True)(lambda: "paid")
+    request = parse_request((FOLDER / "receipt-1.json").read_bytes(), secret="frozen")
+    result = await run_agent(RunConfig(agent, tools=[look, pay]), RunInput.from_request(request))
+    assert result.text == "[{'balance': 1.0}, 'paid']"
