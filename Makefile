@@ -9,13 +9,17 @@ CLIENTS := tests/client/node_modules/.installed
 CHAT := .venv/.chat-installed
 PAGE := examples/chat/page
 
-.PHONY: chat test compat lint bench bench-docs fuzz demo golden schemas setup programs
+.PHONY: chat check test compat lint bench bench-docs fuzz demo golden schemas setup programs
 
 # Many tests start a Python of their own, which would compile the SDKs again without bytecode.
 test: export PYTHONDONTWRITEBYTECODE =
 test:
 	@$(MAKE) --no-print-directory --jobs 4 lint setup
 	$(BIN)/pytest -n 3 --dist loadfile
+
+check: export PYTHONDONTWRITEBYTECODE =
+check: lint
+	$(BIN)/pytest -q -n 2 --dist loadfile -m "not programs" --ignore tests/stress --ignore tests/test_docs.py
 
 lint: $(DEV)
 	$(BIN)/ruff check

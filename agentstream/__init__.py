@@ -3,22 +3,47 @@
 PYTEST_DONT_REWRITE: pytest would warn that it came too late to rewrite this plugin's package.
 """
 
-from typing import TYPE_CHECKING
+from importlib import import_module
 
-if TYPE_CHECKING:
-    from ._api import *  # noqa: F403
-else:
-    # pytest imports this package for its plugin in every run, so nothing loads until it is used.
-    def __getattr__(name):
-        from importlib import import_module
+# A name loads only its own layer and those below it. pytest loads none to find its plugin.
+_NAMES = {
+    "_base.errors": "Abort AgentError EventError Failure RequestError ToolError",
+    "_base.limits": "Limits",
+    "_wire.parts": "Part SdkVersion UIMessage",
+    "_wire.reducer": "reduce_parts",
+    "_wire.repair": "repair_history",
+    "_wire.request": "ChatRequest Decision PendingApproval ToolOutput",
+    "_wire.sse": "SSE_HEADERS",
+    "_approvals.decisions": "parse_request",
+    "_approvals.ids": "Secret",
+    "_classifier": "ErrorPolicy ErrorRule classify_error",
+    "_translator": "Outcome reduce_events",
+    "_turn.streams": "sse_stream ui_message_stream",
+    "_turn.turn": "OnFinish",
+    "_agent.config": "Agent RunConfig",
+    "_agent.input": "RunInput",
+    "_agent.interaction": "Answer Interaction Question",
+    "_agent.open_calls": "ToolCall",
+    "_agent.result": "RunResult Snapshot",
+    "_agent.run": "Run",
+    "_agent.run_agent": "run_agent",
+    "_agent.source": "agent_events",
+    "_agent.tools": "Tool tool",
+    "_server.response": "UIMessageStreamResponse",
+    "_server.app": "Authorize ChatApp allow_all",
+}
+_HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}
+__all__ = sorted([*_HOMES, "events"])
 
-        if name in ("events", "manifest", "sources", "stores", "testing"):
-            return import_module(f"{__name__}.{name}")
-        if name == "__all__" or not name.startswith("_"):
-            api = import_module(f"{__name__}._api")
-            if name == "__all__" or name in api.__all__:
-                return globals().setdefault(name, getattr(api, name))
+
+def __getattr__(name):
+    if name in ("events", "manifest", "sources", "stores", "testing"):
+        return import_module(f"{__name__}.{name}")
+    if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    home = import_module(f"{__name__}.{_HOMES[name]}")
+    return globals().setdefault(name, getattr(home, name))
 
-    def __dir__():
-        return __getattr__("__all__")
+
+def __dir__():
+    return __all__

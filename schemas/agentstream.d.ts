@@ -87,6 +87,7 @@ export type ApprovalRequestData = {
   approvalId: string;
   toolCallId: string;
   approved?: boolean;
+  reason?: string;
 };
 
 /** What became of a file that the person attached. */

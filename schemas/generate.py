@@ -12,7 +12,8 @@ from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints, is_typeddict
 
-from agentstream import _parts, events, manifest
+from agentstream import events, manifest
+from agentstream._wire import parts as _parts
 
 Schema = dict[str, Any]
 
@@ -197,6 +198,8 @@ def events_schema() -> Schema:
     fields = {
         name: event_fields(shape) for shape in get_args(events.Event) for name in type_names(shape)
     }
+    own_keys = {"propertyNames": {"enum": list(events.Data.__annotations__)}}
+    is_data_envelope = {"anyOf": [{"required": ["data"]}, own_keys]}
     event = {
         "description": "Flat, or enveloped: exactly `type`, and a `data` object with the fields.",
         "type": "object",
@@ -212,6 +215,7 @@ def events_schema() -> Schema:
                 when("type", type_rule(name), {"properties": {"data": ref(name)}})
                 for name in fields
             ]
+            + [when("type", type_rule("data"), {"properties": {"data": is_data_envelope}})]
         },
         "else": {"allOf": [when("type", type_rule(name), ref(name)) for name in fields]},
     }

@@ -4,6 +4,7 @@ import os
 import pytest
 
 from tests.client import TARGETS, Client
+from tests.programs import RedisServer
 
 os.environ |= {
     "OPENAI_AGENTS_DISABLE_TRACING": "1",
@@ -35,3 +36,14 @@ def client():
 def target(request):
     """Each pair of a client release and an `sdk_version` that must suit it."""
     return request.param
+
+
+@pytest.fixture(scope="session")
+def redis_server():
+    with RedisServer() as server:
+        yield server
+
+
+def pytest_itemcollected(item):
+    if {"client", "redis_server"} & set(item.fixturenames):
+        item.add_marker("programs")

@@ -12,6 +12,8 @@ from benchmarks.contenders import OURS
 from benchmarks.readers import Reading, lost
 from benchmarks.timing import Settings, Trial
 
+pytestmark = pytest.mark.programs
+
 
 def test_every_benchmark_runs_and_fills_the_page(tmp_path):
     reports = run(list(BENCHMARKS), Settings(scale=0.002, rounds=1))

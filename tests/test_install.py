@@ -9,6 +9,8 @@ import pytest
 
 from tests.test_docs import ROOT, python_blocks
 
+pytestmark = pytest.mark.programs
+
 UV = Path(sys.executable).with_name("uv")
 SHIPPED = ("pyproject.toml", "README.md", "LICENSE", "agentstream", "schemas")
 USE_THE_EXAMPLE = """
@@ -17,7 +19,7 @@ from agentstream.testing import ChatClient
 from app import app
 
 assert importlib.resources.files("agentstream").joinpath("py.typed").is_file()
-assert importlib.util.find_spec("httpx") is None
+assert importlib.util.find_spec("redis") is None
 print(ascii(asyncio.run(ChatClient(app).send("Cold?")).text))
 """
 

@@ -1,6 +1,7 @@
-"""Imports point down."""
+"""Imports point one way, and no module is part of a cycle."""
 
 import ast
+import graphlib
 import importlib.util
 import subprocess
 import sys
@@ -9,62 +10,86 @@ from pathlib import Path
 import pytest
 
 PACKAGE = Path(__file__).parent.parent / "agentstream"
-
-# Each layer's modules, and what it adds to the outside packages that those below it may use.
-LAYERS = {
-    "data": ("events _parts _errors _limits _json _values _log _extras", "orjson"),
-    "logic": (
-        "_translator _classifier _request _signing _browser _messages _reducer _recorder _history "
-        "_sse _sse_decoder _ndjson _text",
-        "",
-    ),
-    "async": ("_turn _stream _iterate _tasks _keepalive _agent manifest", "asyncio anyio pydantic"),
-    "delivery": ("_response _connection _chat stores", "starlette redis"),
-    "leaves": (
-        "sources testing _checker _schemas _cli _pytest_plugin _api __init__ __main__",
-        None,
-    ),
+FILES = {
+    ".".join(file.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): file
+    for file in PACKAGE.rglob("*.py")
 }
-LEVEL = {name: n for n, (names, _) in enumerate(LAYERS.values()) for name in names.split()}
-STANDARD = sys.stdlib_module_names - {"asyncio", "socket", "subprocess"}
+
+# From the bottom up, each with the outside packages that it may import. None means any.
+LAYERS = {
+    "events": "",
+    "_base": "anyio asyncio httpx orjson",
+    "_wire": "orjson",
+    "_approvals": "",
+    "_classifier": "",
+    "_translator": "",
+    "_turn": "anyio asyncio",
+    "manifest": "anyio",
+    "stores": "asyncio redis",
+    "_agent": "anyio pydantic",
+    "_server": "anyio orjson starlette",
+    "sources": None,
+    "testing": "anyio asyncio httpx jsonschema pytest starlette",
+    "_pytest_plugin": "pytest",
+    "_cli": "anyio httpx",
+    "__main__": "",
+}
+STANDARD = sys.stdlib_module_names - {"asyncio", "socket", "subprocess", "http"}
 
 
-def imports(file):
+def imports(module):
+    """Also those inside a function, or only for type checking."""
+    file = FILES[module]
     package = ".".join(file.relative_to(PACKAGE.parent).parts[:-1])
     for node in ast.walk(ast.parse(file.read_bytes())):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
-            module = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
-            yield from (f"{module}.{alias.name}" for alias in node.names)
+            origin = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+            for alias in node.names:
+                yield name if (name := f"{origin}.{alias.name}") in FILES else origin
 
 
-def imports_of(unit):
-    files = [*(PACKAGE / unit).rglob("*.py"), *PACKAGE.glob(f"{unit}.py")]
-    return {tuple(name.split(".")[:2]) for file in files for name in imports(file)}
+def imports_under(package):
+    inside = (module for module in FILES if f"{module}.".startswith(f"agentstream.{package}."))
+    return {name for module in inside for name in imports(module)}
 
 
-def test_every_module_has_a_layer():
-    units = {path.relative_to(PACKAGE).parts[0] for path in PACKAGE.rglob("*.py")}
-    assert {unit.removesuffix(".py") for unit in units} == set(LEVEL)
+def test_every_folder_has_a_layer():
+    assert {module.split(".")[1] for module in FILES if "." in module} == set(LAYERS)
 
 
-@pytest.mark.parametrize("unit", [unit for unit in LEVEL if LEVEL[unit] < len(LAYERS) - 1])
-def test_imports_point_down(unit):
-    below = list(LAYERS.values())[: LEVEL[unit] + 1]
-    outside = STANDARD.union(*(packages.split() for _, packages in below))
-    for name in imports_of(unit):
-        assert LEVEL[name[1]] <= LEVEL[unit] if name[0] == "agentstream" else name[0] in outside
+@pytest.mark.parametrize("layer", LAYERS)
+def test_imports_point_down(layer):
+    below = list(LAYERS)[: list(LAYERS).index(layer) + 1]
+    for name in imports_under(layer):
+        top, *rest = name.split(".")
+        if top == "agentstream":
+            assert rest[0] in below, name
+        elif LAYERS[layer] is not None:
+            assert top in STANDARD.union(LAYERS[layer].split()), name
+
+
+def test_there_is_no_cycle():
+    graph = {module: set(imports(module)) & FILES.keys() for module in FILES}
+    assert set(graphlib.TopologicalSorter(graph).static_order()) == FILES.keys()
 
 
 def test_the_reducer_shares_no_logic_with_the_translator():
-    ours = {name[1] for name in imports_of("_reducer") if name[0] == "agentstream"}
-    assert ours <= {"_reducer", "_parts"}
+    ours = {name for name in imports_under("_wire.reducer") if name.startswith("agentstream")}
+    assert {name for name in ours if ".reducer" not in name} == {"agentstream._wire.parts"}
 
 
-def test_a_usable_response_loads_nothing_heavy():
-    code = "import sys; from agentstream import *; UIMessageStreamResponse([]); print(*sys.modules)"
+def test_wrapping_and_mounting_load_nothing_else():
+    code = (
+        "import sys\n"
+        "from agentstream import ErrorPolicy, RequestError, UIMessageStreamResponse, events\n"
+        "from agentstream import parse_request, reduce_events, sse_stream, ui_message_stream\n"
+        "UIMessageStreamResponse([]); print(*sys.modules)"
+    )
     output = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout
     loaded = set(output.decode().split())
     assert "starlette" in loaded
-    assert not loaded & {"pydantic", "jsonschema", "redis", "httpx", "agentstream.sources"}
+    assert not loaded & {"pydantic", "jsonschema", "redis", "httpx", "sqlalchemy"}
+    optional = ("_agent", "_server.app", "stores", "history", "sources", "testing")
+    assert not loaded & {f"agentstream.{name}" for name in optional}

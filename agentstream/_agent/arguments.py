@@ -6,14 +6,14 @@ import json
 import sys
 from collections.abc import Callable, Iterator
 from inspect import Parameter
-from types import SimpleNamespace
-from typing import Annotated, Any, get_type_hints
+from types import NoneType, SimpleNamespace, UnionType
+from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
 
 import pydantic
 
-from .._errors import ToolError
+from .._base.errors import ToolError
+from .given import GivenToTools
 from .notes import Notes
-from .run import Run
 
 _BY_NAME = (Parameter.POSITIONAL_OR_KEYWORD, Parameter.KEYWORD_ONLY)
 _MOST_PROBLEMS = 20
@@ -26,7 +26,7 @@ class Arguments:
         self._names: dict[str, str] = {}
         fields: dict[str, Any] = {}
         for name, parameter, hint in _parameters(tool_name, function):
-            if hint in (Run, Run | None):
+            if _is_run(hint):
                 self._for_run.append(name)
                 continue
             # Under an alias, since names such as `schema` and `json` are taken on a model.
@@ -41,7 +41,7 @@ class Arguments:
         self.schema: dict[str, Any] = self._model.model_json_schema()
         self.notes = Notes(self.schema, note)
 
-    def validate(self, input: Any, run: Run) -> dict[str, Any]:
+    def validate(self, input: Any, run: object) -> dict[str, Any]:
         """The function's keyword arguments, or a `ToolError` that a model can correct from."""
         if not isinstance(input, dict):
             raise ToolError(f"The arguments of {self._tool_name} must be one whole JSON object.")
@@ -80,6 +80,12 @@ class Arguments:
         if any(parameter.kind is Parameter.VAR_KEYWORD for parameter in parameters.values()):
             return arguments
         return {name: value for name, value in arguments.items() if name in parameters}
+
+
+def _is_run(hint: Any) -> bool:
+    """`Run`, or `Run | None`."""
+    kinds = set(get_args(hint)) - {NoneType} if get_origin(hint) in (Union, UnionType) else [hint]
+    return all(isinstance(kind, type) and issubclass(kind, GivenToTools) for kind in kinds)
 
 
 def _parameters(

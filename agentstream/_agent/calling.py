@@ -1,26 +1,22 @@
 """Running calls: validation, the approval gate, the function, and its result as an event."""
 
-import secrets
-from collections.abc import AsyncIterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import AsyncIterator, Sequence
+from typing import Any
 
 from .. import events
-from .._browser import same_in_browser
-from .._errors import ToolError, is_abort
-from .._log import log
-from .._messages import denial_text
-from .._request import Decision, PendingApproval, ToolOutput
-from .._tasks import call as call_function
-from .._tasks import is_failure
-from .._values import plain
-from .config import RunConfig
+from .._approvals.ids import new_approval_id
+from .._approvals.matching import showed
+from .._base.errors import ToolError, is_abort
+from .._base.limits import Limits
+from .._base.log import log
+from .._base.tasks import call as call_function, is_failure
+from .._base.values import plain
+from .._wire.messages import denial_text
+from .._wire.request import Decision, PendingApproval, ToolOutput
 from .interaction import Answerer
 from .open_calls import ToolCall
 from .replay import Replay
-from .tools import Hook
-
-if TYPE_CHECKING:
-    from .run import Run
+from .tools import Hook, Tool
 
 Events = AsyncIterator[events.Event]
 
@@ -30,11 +26,18 @@ class Paused(BaseException):
 
 
 class Caller:
-    def __init__(self, run: "Run", config: RunConfig, answerer: Answerer, replay: Replay) -> None:
+    def __init__(
+        self,
+        run: object,
+        tools: Sequence[Tool[..., Any]],
+        limits: Limits,
+        answerer: Answerer,
+        replay: Replay,
+    ) -> None:
         self._run = run
-        self._tools = {tool.name: tool for tool in config.tools}
+        self._tools = {tool.name: tool for tool in tools}
         self._answerer = answerer
-        self._limits = config.limits
+        self._limits = limits
         self._replay = replay
         self._resuming = False
         self.results: dict[str, ToolOutput] = {}
@@ -108,10 +111,8 @@ class Caller:
         if decision is not None or (await ask(gate) if callable(gate) else gate):
             # Built again after the answer: what was approved may no longer be what would happen.
             manifest = plain(await ask(tool._manifest), self._limits) if tool._manifest else None
-            if not (
-                decision and decision.verified and same_in_browser(manifest, decision.manifest)
-            ):
-                approval_id = f"approval-{secrets.token_hex(6)}"
+            if not (decision and decision.verified and showed(decision, manifest, self._limits)):
+                approval_id = new_approval_id()
                 input = plain(call.input, self._limits)
                 return PendingApproval(call.call_id, approval_id, call.name, input, manifest)
 

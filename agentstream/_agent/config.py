@@ -1,23 +1,20 @@
-"""What a run is given: the agent with its tools, and one turn's input."""
+"""An agent with its tools."""
 
-import copy
-import secrets
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
 
+from .._base.limits import DEFAULT_LIMITS, Limits
 from .._classifier import DEFAULT_POLICY, ErrorPolicy
-from .._limits import DEFAULT_LIMITS, Limits
-from .._messages import agent_id, shown_calls
-from .._parts import UIMessage
-from .._request import ChatRequest, Decision, check_message
+from .._wire.recorder import Recorder
+from .._wire.request import ChatRequest
+from .interaction import Answerer, Interaction
+from .run import Run
 from .tools import Tool
 
-if TYPE_CHECKING:
-    from .run import Run
-
-Agent = Callable[["Run"], Any]
-"""A function of the run that yields events, or returns an iterable of them."""
+_Events = AsyncIterable[Any] | Iterable[Any] | None
+Agent = Callable[[Run], _Events | Awaitable[_Events]]
+"""A function of the run that yields events, or returns a string or an iterable of events."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,68 +41,12 @@ class RunConfig:
                 raise ValueError(f"Two tools are named {tool.name!r}")
             names.add(tool.name)
 
+    def _run(
+        self, request: ChatRequest, context: Any, interaction: Interaction | None, answer: Recorder
+    ) -> Run:
+        answerer = Answerer(interaction, self.answer_timeout)
+        return Run(self.tools, self.limits, request, context, answerer, answer)
+
 
 def as_config(agent: Agent | RunConfig) -> RunConfig:
     return agent if isinstance(agent, RunConfig) else RunConfig(agent)
-
-
-@dataclass(frozen=True, slots=True)
-class RunInput:
-    """One turn's input.
-
-    `messages` is a user's text, or a list of UI messages or `{"role", "content"}` pairs. To go on
-    after a pause, give the result's `messages`, and `decisions` on its pending approvals.
-    """
-
-    messages: str | Sequence[Mapping[str, Any]]
-    _: KW_ONLY
-    decisions: Sequence[Decision] = ()
-    context: Any = None
-    """Anything that the agent and its tools need, such as the user."""
-    _request: ChatRequest = field(init=False, repr=False, compare=False)
-
-    def __post_init__(self) -> None:
-        given = self.messages
-        given = [{"role": "user", "content": given}] if isinstance(given, str) else given
-        messages = [_ui_message(message, index) for index, message in enumerate(given)]
-        if self.decisions:
-            if not messages or messages[-1]["role"] != "assistant":
-                raise ValueError("With decisions, the last message must be the one that paused")
-            messages[-1] = _with_answers(messages[-1], self.decisions)
-        request = ChatRequest(
-            chat_id=None, messages=messages, decisions=list(self.decisions), _from_caller=True
-        )
-        object.__setattr__(self, "_request", request)
-
-    @classmethod
-    def from_request(cls, request: ChatRequest, *, context: Any = None) -> Self:
-        """A browser's turn. Unlike a caller's own messages, its history is not trusted."""
-        input = cls((), context=context)
-        parsed = {"messages": request.messages, "decisions": request.decisions, "_request": request}
-        for name, value in parsed.items():
-            object.__setattr__(input, name, value)
-        return input
-
-
-def _ui_message(given: Any, index: int) -> UIMessage:
-    message = given
-    if isinstance(given, Mapping):
-        message = {"id": f"msg-{secrets.token_hex(12)}", **given}
-        if "parts" not in message and isinstance(message.get("content"), str):
-            message["parts"] = [{"type": "text", "text": message.pop("content")}]
-    check_message(message, f"messages[{index}]")
-    return dict(message)
-
-
-def _with_answers(message: UIMessage, decisions: Sequence[Decision]) -> UIMessage:
-    """The message as a page would post it, once a person had answered its cards."""
-    message = copy.deepcopy(message)
-    cards = {agent_id(c.part["toolCallId"]): c for c in shown_calls(message) if c.is_card}
-    for decision in decisions:
-        card = cards.pop(decision.call_id, None)
-        if card is None:
-            raise ValueError(f"The last message has no open approval for {decision.call_id!r}")
-        reason = {} if decision.reason is None else {"reason": decision.reason}
-        approval = {"id": card.approval_id, "approved": decision.approved, **reason}
-        card.part.update(state="approval-responded", approval=approval)
-    return message

@@ -1,11 +1,12 @@
 """Asking a person, through whichever methods the caller's `interaction` object has."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 import anyio
 
-from .._tasks import call, logged, run_shielded
+from .._base.tasks import call, logged, run_shielded
+from .._wire.request import PendingApproval
 
 _SECONDS_TO_WITHDRAW = 5
 
@@ -30,8 +31,24 @@ class Answer:
         return self.status == "answered"
 
 
+class _Asks(Protocol):
+    def ask(self, question: Question, /) -> object: ...
+
+
+class _Confirms(Protocol):
+    def confirm(self, question: Question, /) -> object: ...
+
+
+class _Approves(Protocol):
+    def approve(self, pending: PendingApproval, /) -> object: ...
+
+
+Interaction = _Asks | _Confirms | _Approves
+"""Who answers a run: an object with any of these methods, sync or async, and perhaps `withdraw`."""
+
+
 class Answerer:
-    def __init__(self, interaction: object, timeout: float | None) -> None:
+    def __init__(self, interaction: Interaction | None, timeout: float | None) -> None:
         self._interaction = interaction
         self._timeout = timeout
 
@@ -57,4 +74,4 @@ class Answerer:
 
     async def _withdraw(self, request: object) -> None:
         with anyio.move_on_after(_SECONDS_TO_WITHDRAW), logged("interaction.withdraw"):
-            await call(self._interaction.withdraw, request)  # type: ignore[attr-defined]
+            await call(self._interaction.withdraw, request)  # type: ignore[union-attr]

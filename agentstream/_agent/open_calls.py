@@ -1,14 +1,15 @@
 """The calls that the agent has announced in this run, and that nothing has answered yet.
 
-They come from its own events alone. The translator's ledger also holds the browser's word.
+They come from its own events alone. The translator's ledger also holds calls that a
+browser may have forged.
 """
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from .._json import loads
-from .._translator import flatten, input_of
+from .._translator import flatten
+from .._wire.arguments import input_of, parse_arguments, unwrap
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,11 +31,7 @@ class _Mentions:
     def whole_input(self) -> Any:
         if self.input is not None:
             return self.input
-        text = "".join(self.pieces)
-        try:
-            return input_of({"input": loads(text)}) if text.strip() else {}
-        except ValueError:
-            return text
+        return unwrap(parse_arguments("".join(self.pieces)))
 
 
 class OpenCalls:
@@ -83,7 +80,7 @@ class OpenCalls:
             call = self._calls.setdefault(id, _Mentions())
         call.name = call.name or name
         call.hosted = event.get("providerExecuted", call.hosted)
-        if (input := input_of(dict(event))) not in (None, {}):
+        if (input := input_of(event)) not in (None, {}):
             call.input = input
         if isinstance(event.get("delta"), str):
             call.pieces.append(event["delta"])

@@ -1,27 +1,19 @@
 """An agent starts from its top after a pause. A call that it repeats gets its earlier result.
 
 Those results come back from the browser. So each approval id, which is signed, ends in a receipt
-for the results that the server vouches for, and without a matching receipt none is believed.
+for the results that the server produced, and without a matching receipt none is believed.
 """
 
 import hashlib
 from collections.abc import Collection, Iterable
 from typing import Any
 
-from .._browser import canonical, same_in_browser
-from .._limits import Limits
-from .._messages import (
-    DENIED_TEXT,
-    NO_RESULT_TEXT,
-    agent_id,
-    denial_text,
-    is_denied,
-    shown_calls,
-    tool_name,
-)
-from .._parts import UIMessage
-from .._request import ChatRequest, ToolOutput
-from .._values import plain
+from .._base.limits import Limits
+from .._base.values import plain
+from .._wire.browser import canonical, same_in_browser
+from .._wire.messages import DENIED_TEXT, ShownCall, shown_calls
+from .._wire.parts import UIMessage
+from .._wire.request import ChatRequest, ToolOutput
 from .open_calls import ToolCall
 
 
@@ -30,11 +22,11 @@ class Replay:
         self._tool_names = tool_names
         self._limits = limits
         self._known: list[ToolOutput] = []
-        """What the server vouches for."""
+        """Results that this server produced."""
         self._unclaimed: dict[str, list[ToolOutput]] = {}
-        shown = self._results_in(request.continued) if request.continued else []
+        shown = self._results_in(request._calls)
         receipts = {d.approval_id.rpartition(".")[2] for d in request.decisions if d.verified}
-        if request._from_caller or (receipts and _receipt(map(self._digest, shown)) in receipts):
+        if request._trusted or (receipts and _receipt(map(self._digest, shown)) in receipts):
             for result in shown:
                 self.keep(result, replayable=True)
 
@@ -54,19 +46,12 @@ class Replay:
 
     def receipt(self, message: UIMessage) -> str:
         known = set(map(self._digest, self._known))
-        return _receipt(d for d in map(self._digest, self._results_in(message)) if d in known)
+        shown = map(self._digest, self._results_in(shown_calls(message)))
+        return _receipt(digest for digest in shown if digest in known)
 
-    def _results_in(self, message: UIMessage) -> list[ToolOutput]:
-        results = []
-        for call in shown_calls(message):
-            part = call.part
-            error = denial_text(call.reason) if is_denied(part) else part.get("errorText")
-            settled = part["state"].startswith("output-") and not call.is_card
-            if settled and error != NO_RESULT_TEXT and tool_name(part) in self._tool_names:
-                output = part.get("output") if error is None else None
-                id = agent_id(part["toolCallId"])
-                results.append(ToolOutput(id, tool_name(part), part.get("input"), output, error))
-        return results
+    def _results_in(self, calls: Iterable[ShownCall]) -> list[ToolOutput]:
+        ours = (call for call in calls if call.has_result and call.name in self._tool_names)
+        return [ToolOutput(c.id, c.name, c.input, c.output, c.error) for c in ours]
 
     def _digest(self, result: ToolOutput) -> bytes:
         # Not every client keeps a denial's reason.

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
-from .._errors import Failure
-from .._messages import text_of
-from .._parts import AgentLinkData, AgentTaskData, UIMessage
-from .._request import PendingApproval
-from .._translator import Outcome
+from .._base.errors import Failure
+from .._translator import Outcome, Translator
+from .._wire.messages import text_of
+from .._wire.parts import AgentLinkData, AgentTaskData, UIMessage
+from .._wire.request import PendingApproval
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -56,6 +56,19 @@ class RunResult:
     """The input's messages and the answer: the history for the next run."""
     pending_approvals: list[PendingApproval]
     snapshot: Snapshot
+
+    @classmethod
+    def _of(cls, ended: Translator, messages: list[UIMessage]) -> Self:
+        assert ended.outcome is not None
+        message = ended.record().message
+        return cls(
+            outcome=ended.outcome,
+            failure=ended.failure,
+            message=message,
+            messages=messages,
+            pending_approvals=ended.pending_approvals(),
+            snapshot=Snapshot._of(message, ended.usage),
+        )
 
     @property
     def text(self) -> str:

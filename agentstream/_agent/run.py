@@ -5,33 +5,40 @@ from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from typing import Any
 
 from .. import events
-from .._parts import UIMessage
-from .._request import ChatRequest, Decision, ToolOutput
+from .._base.limits import Limits
+from .._wire.parts import UIMessage
+from .._wire.recorder import Recorder
+from .._wire.request import ChatRequest, Decision, ToolOutput
 from .calling import Caller, Paused
-from .config import RunConfig
+from .given import GivenToTools
 from .interaction import Answer, Answerer, Question
 from .open_calls import OpenCalls, ToolCall
 from .replay import Replay
 from .tools import Tool
-from .transcript import Transcript, with_answer
 
 
-class Run:
+class Run(GivenToTools):
     """One turn of an agent. A tool gets it too, through a parameter annotated `Run`."""
 
     def __init__(
-        self, config: RunConfig, request: ChatRequest, context: Any, interaction: object
+        self,
+        tools: Sequence[Tool[..., Any]],
+        limits: Limits,
+        request: ChatRequest,
+        context: Any,
+        answerer: Answerer,
+        recorder: Recorder,
     ) -> None:
         self.request = request
         self.context = context
         """`RunInput.context`, or under `ChatApp` the HTTP request."""
-        self.tools: Sequence[Tool[..., Any]] = config.tools
-        self._answerer = Answerer(interaction, config.answer_timeout)
-        names = [tool.name for tool in config.tools]
-        self._replay = Replay(request, names, config.limits)
-        self._caller = Caller(self, config, self._answerer, self._replay)
+        self.tools = tools
+        self._answerer = answerer
+        names = [tool.name for tool in tools]
+        self._replay = Replay(request, names, limits)
+        self._caller = Caller(self, tools, limits, self._answerer, self._replay)
         self._open_calls = OpenCalls(names)
-        self._transcript = Transcript(request, config.limits)
+        self._recorder = recorder
 
     @property
     def text(self) -> str:
@@ -41,7 +48,8 @@ class Run:
     @property
     def messages(self) -> list[UIMessage]:
         """The conversation up to this moment, with all that the agent has yielded."""
-        return with_answer(self.request, self._transcript.answer)
+        answer = self._recorder.message
+        return [*self.request.history, answer] if answer["parts"] else list(self.request.history)
 
     @property
     def decisions(self) -> Sequence[Decision]:
@@ -91,15 +99,10 @@ class Run:
         """Ask whether to take an optional step. With no clear yes, it is declined."""
         return (await self._answerer.put("confirm", _question(step), timeout)).value is True
 
-    def _see(self, event: Any) -> Any:
-        event = self._open_calls.see(event)
-        self._transcript.see(event)
-        return event
-
     def _cards(self) -> list[events.ApprovalRequest]:
         """The requests with which the run ends."""
         cards = self._caller.cards
-        receipt = self._replay.receipt(self._transcript.answer) if cards else ""
+        receipt = self._replay.receipt(self._recorder.message) if cards else ""
         return [card | {"approvalId": f"{card['approvalId']}.{receipt}"} for card in cards]
 
 

@@ -4,21 +4,20 @@ import copy
 import inspect
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
+from dataclasses import dataclass
 from typing import Any, Protocol
 
-import anyio.lowlevel
-
-from .._limits import Limits
-from .._parts import UIMessage
-from .._tasks import CHUNKS_PER_CHECKPOINT, Job, logged
-from .._translator import Outcome, Translator, flatten
-from .._turn import Turn
-from .._values import plain
-from .config import Agent, RunConfig, RunInput, as_config
-from .result import RunResult, Snapshot
-from .run import Run
-from .source import run_events
-from .transcript import FULLEST_VERSION, with_answer
+from .._base.limits import Limits
+from .._base.tasks import logged
+from .._base.values import plain
+from .._translator import Translator, flatten
+from .._turn.turn import TextWriter, Turn
+from .._wire.parts import Part
+from .config import Agent, RunConfig, as_config
+from .input import RunInput
+from .interaction import Interaction
+from .result import RunResult
+from .source import FULLEST_VERSION, run_events
 
 
 class Signal(Protocol):
@@ -34,7 +33,7 @@ async def run_agent(
     input: RunInput,
     *,
     on_progress: Callable[[Any], object] | None = None,
-    interaction: object = None,
+    interaction: Interaction | None = None,
     signal: Signal | None = None,
 ) -> RunResult:
     """Run an agent to its end. Whatever the agent does, this returns.
@@ -46,47 +45,32 @@ async def run_agent(
         raise TypeError("input must be a RunInput")
     if signal is not None and not inspect.iscoroutinefunction(signal.wait):
         raise TypeError("signal must be an anyio or asyncio event")
-    config, request, job = as_config(config), input._request, Job()
+    config, request = as_config(config), input._request
     translator = Translator(
         request=request, sdk_version=FULLEST_VERSION, errors=config.errors, limits=config.limits
     )
-    events = run_events(config, Run(config, request, input.context, interaction))
+    run = config._run(request, input.context, interaction, translator.record())
+    events = run_events(config, run)
     if on_progress is not None:
         events = _observed(events, on_progress, config.limits)
-    endings: list[tuple[UIMessage, Outcome]] = []
+    turn = Turn(events, translator)
+    await turn.run(_NoPage(turn, signal), *([] if signal is None else [signal.wait]))
+    return RunResult._of(translator, run.messages)
 
-    async def keep(message: UIMessage, outcome: Outcome) -> None:
-        endings.append((message, outcome))
 
-    turn = Turn(events, translator, keep)
+@dataclass(frozen=True, slots=True)
+class _NoPage:
+    """Drops the parts. It looks at the signal too, since the agent may never suspend."""
 
-    async def work() -> None:
-        frames, count = turn.frames(), 0
-        try:
-            async for _ in frames:
-                if signal is not None and signal.is_set():
-                    break
-                if (count := count + 1) % CHUNKS_PER_CHECKPOINT == 0:
-                    await anyio.lowlevel.checkpoint()
-        except BaseException as error:
-            if not job.is_stray(error):
-                raise
-            await turn.rescue()
-        finally:
-            job.protect()
-            await frames.aclose()
-            await turn.close()
+    turn: Turn
+    signal: Signal | None
 
-    await job.run(work, *([] if signal is None else [signal.wait]))
-    [(message, outcome)] = endings
-    return RunResult(
-        outcome=outcome,
-        failure=translator.failure,
-        message=message,
-        messages=with_answer(request, message),
-        pending_approvals=translator.pending_approvals(),
-        snapshot=Snapshot._of(message, translator.usage),
-    )
+    async def write(self, parts: object) -> None:
+        if self.signal is not None and self.signal.is_set():
+            self.turn.stop()
+
+    def text_writer(self, empty_delta: Part) -> TextWriter:
+        return self.write
 
 
 async def _observed(

@@ -1,15 +1,22 @@
 """One run as a source of events: the answered approvals first, then the agent itself."""
 
 import inspect
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Iterable
+from contextlib import aclosing
 from typing import Any
 
-from .._iterate import Source
-from .._messages import shown_calls, tool_name
-from .._request import ChatRequest
+from .._base.iterate import Source
+from .._translator import Translator
+from .._wire.parts import SdkVersion
+from .._wire.request import ChatRequest
+from ..events import Event
 from .calling import Paused
 from .config import Agent, RunConfig, as_config
+from .interaction import Interaction
 from .run import Run
+
+# The one version whose messages can hold an answer that was given on the server.
+FULLEST_VERSION: SdkVersion = 7
 
 
 def agent_events(
@@ -17,7 +24,7 @@ def agent_events(
     request: ChatRequest,
     *,
     context: Any = None,
-    interaction: object = None,
+    interaction: Interaction | None = None,
 ) -> AsyncGenerator[Any, None]:
     """The events of one run, for `UIMessageStreamResponse` or `ui_message_stream`.
 
@@ -29,23 +36,46 @@ def agent_events(
         raise ValueError(
             f"{gated[0]} needs approval, which a browser could forge: give parse_request a secret"
         )
-    return run_events(config, Run(config, request, context, interaction))
+    return _with_own_record(config, request, context, interaction)
 
 
-async def run_events(config: RunConfig, run: Run) -> AsyncGenerator[Any, None]:
-    request = run.request
+async def _with_own_record(
+    config: RunConfig, request: ChatRequest, context: Any, interaction: Interaction | None
+) -> AsyncGenerator[Any, None]:
+    """The caller may change or drop events before the page gets them, but not for the model."""
+    translator = Translator(
+        request=request,
+        sdk_version=FULLEST_VERSION,
+        message_id=request._notes.answer_id,
+        limits=config.limits,
+        silent=True,
+    )
+    run = config._run(request, context, interaction, translator.record())
+    translator.start()
+    async with aclosing(run_events(config, run)) as events:
+        async for event in events:
+            translator.feed(event)
+            yield event
+
+
+async def run_events(
+    config: RunConfig, run: Run, first: Iterable[Event] = ()
+) -> AsyncGenerator[Any, None]:
+    request, see = run.request, run._open_calls.see
+    for early in first:
+        yield early
     for decision in request.decisions:
         async for result in run._caller.resume(decision):
-            yield run._see(result)
+            yield see(result)
 
     if not (run._caller.cards or _partly_answered(request, config)):
-        produced = config.agent(run)
+        produced: Any = config.agent(run)
         if inspect.iscoroutine(produced):
             produced = await produced
         source = Source([produced] if isinstance(produced, str) else produced or [])
         try:
             async for event in source:
-                yield run._see(event)
+                yield see(event)
         except Paused:
             pass
         except BaseExceptionGroup as group:  # The agent's task group has wrapped it.
@@ -60,7 +90,5 @@ async def run_events(config: RunConfig, run: Run) -> AsyncGenerator[Any, None]:
 
 def _partly_answered(request: ChatRequest, config: RunConfig) -> bool:
     """Some cards still wait, and a model cannot go on from a call without a result."""
-    if not (request.decisions and request.continued):
-        return False
-    waiting = {tool_name(c.part) for c in shown_calls(request.continued) if c.awaits_approval}
-    return any(tool.name in waiting for tool in config.tools)
+    waiting = {call.name for call in request._calls if call.status == "asking"}
+    return bool(request.decisions) and any(tool.name in waiting for tool in config.tools)

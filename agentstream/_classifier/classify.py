@@ -5,20 +5,12 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 
-from agentstream._classifier.codes import LINES, RETRYABLE, UNCLASSIFIED, default_line, is_slug
-from agentstream._classifier.evidence import (
-    Evidence,
-    attribute,
-    flatten,
-    gather,
-    own_message,
-    related,
-    text_of,
-)
-from agentstream._classifier.policy import DEFAULT_POLICY, ErrorPolicy
-from agentstream._classifier.retry_after import as_seconds
-from agentstream._classifier.scrub import REDACTED, scrub
-from agentstream._errors import AgentError, Failure
+from .._base.errors import AgentError, Failure
+from .codes import LINES, RETRYABLE, UNCLASSIFIED, default_line, is_slug
+from .evidence import Evidence, as_searchable_text, attribute, gather, own_message, related, text_of
+from .policy import DEFAULT_POLICY, ErrorPolicy
+from .retry_after import as_seconds
+from .scrub import REDACTED, scrub
 
 _MAX_EXAMINED = 32
 # What a provider's body has and a line written for people lacks: fields, statuses, figures, ids.
@@ -79,7 +71,7 @@ def _of_message(message: object, code: str, policy: ErrorPolicy) -> Failure:
         failure,
         message=own_line or failure.message,
         retry_after=evidence.retry_after,
-        detail=flatten(message, policy.text_limit) or None,
+        detail=as_searchable_text(message, policy.text_limit) or None,
     )
 
 
@@ -124,7 +116,7 @@ def _gather_all(errors: list[BaseException], limit: int) -> list[Evidence]:
 
 def _refusal(evidence: list[Evidence], policy: ErrorPolicy) -> Failure | None:
     # Imported on the first failure, so that building the table is no cost of `import agentstream`.
-    from agentstream._classifier.matching import first_match
+    from .matching import first_match
 
     rule = first_match(evidence, policy)
     if rule is None:

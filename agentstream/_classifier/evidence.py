@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-from agentstream._classifier.retry_after import retry_after
+from .retry_after import retry_after
 
 _MAX_EXCEPTIONS = 1000
 _MAX_FIELDS = 1000
@@ -55,7 +55,7 @@ def gather(error: object, limit: int) -> Evidence:
         }
     elif isinstance(error, Mapping) and isinstance(error.get("error"), Mapping):
         origin = '{"error":{'  # Flattening loses this shape, by which the rules know a model API.
-    text = flatten(error, limit).lower()
+    text = as_searchable_text(error, limit).lower()
     text = re.sub(r"\\[nrt]|\s", " ", text).replace("\\", "")
     text = re.sub(" ++", " ", text)
     types = {
@@ -93,7 +93,7 @@ def related(error: BaseException, *, handled: bool = False) -> list[BaseExceptio
     return list(found.values())
 
 
-def flatten(value: object, limit: int) -> str:
+def as_searchable_text(value: object, limit: int) -> str:
     """Text as it is; a body as `key: value` lines, short ones first so that a cut spares codes."""
     if isinstance(value, str | bytes):
         return text_of(value, limit)

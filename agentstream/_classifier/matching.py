@@ -3,9 +3,9 @@
 import re
 from collections.abc import Sequence
 
-from agentstream._classifier.evidence import Evidence
-from agentstream._classifier.policy import ErrorPolicy, ErrorRule
-from agentstream._classifier.rules import refusal_table
+from .evidence import Evidence
+from .policy import ErrorPolicy, ErrorRule
+from .rules import refusal_table
 
 _GAP = ".{0,120}?"
 _TOOL_FAILURE = (

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from agentstream._classifier.codes import LINES, SLUG, is_slug
+from .codes import LINES, SLUG, is_slug
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

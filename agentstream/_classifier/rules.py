@@ -7,7 +7,7 @@ types proxies put on anything that they do not recognise.
 
 from functools import lru_cache
 
-from agentstream._classifier.policy import ErrorRule
+from .policy import ErrorRule
 
 # fmt: off
 # Words that any service might use count only beside one of these.

@@ -1,19 +1,23 @@
 """What the subcommands share: their input, their messages and their exit statuses."""
 
 import argparse
+import codecs
+import json
 import logging
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import IntEnum
+from functools import partial
 from io import BufferedReader
+from itertools import chain
 from typing import cast, get_args
 
-from .._errors import RequestError
-from .._limits import DEFAULT_LIMITS
-from .._parts import SdkVersion
-from .._request import ChatRequest, parse_request
-from .._text import Recoder
+from .._approvals.decisions import parse_request
+from .._base.errors import RequestError
+from .._base.limits import DEFAULT_LIMITS
+from .._wire.parts import SdkVersion
+from .._wire.request import ChatRequest
 
 _CHUNK_BYTES = 1 << 16
 
@@ -45,7 +49,7 @@ def add_input_arguments(parser: argparse.ArgumentParser, holds: str) -> None:
 
 @contextmanager
 def open_input(path: str) -> Iterator[Iterator[bytes]]:
-    """The bytes of a file, or of standard input for `-`, as soon as they arrive."""
+    """A saved file, or standard input for `-`, as UTF-8 and as soon as it arrives."""
     if path == "-":
         if sys.stdin is None:
             raise CommandError("standard input is closed")
@@ -59,13 +63,13 @@ def open_input(path: str) -> Iterator[Iterator[bytes]]:
 
 def read_request(path: str) -> tuple[bytes, ChatRequest]:
     """The file of `--request`, as UTF-8 and as parsed."""
-    recoder, read = Recoder(), bytearray()
+    read = bytearray()
     with open_input(path) as chunks:
         for chunk in chunks:
-            read += recoder.feed(chunk)
+            read += chunk
             if len(read) > DEFAULT_LIMITS.request_bytes:
                 break  # Enough for `parse_request` to refuse it.
-    body = bytes(read + recoder.feed(b"", final=True))
+    body = bytes(read)
     try:
         return body, parse_request(body)
     except RequestError as error:
@@ -74,16 +78,21 @@ def read_request(path: str) -> tuple[bytes, ChatRequest]:
 
 def _chunks(file: BufferedReader, path: str) -> Iterator[bytes]:
     with _reading(path):
-        while chunk := file.read1(_CHUNK_BYTES):
-            yield chunk
+        head = file.read(4)
+        chunks = chain([head], iter(partial(file.read1, _CHUNK_BYTES), b""))
+        # Bytes that are not UTF-8 pass through, so that the error can name their line.
+        for text in codecs.iterdecode(chunks, json.detect_encoding(head), "surrogateescape"):
+            yield text.encode(errors="surrogateescape")
 
 
 @contextmanager
 def _reading(path: str) -> Iterator[None]:
+    name = "standard input" if path == "-" else path
     try:
         yield
+    except UnicodeDecodeError as error:
+        raise CommandError(f"cannot read {name}: it is not valid {error.encoding}") from None
     except OSError as error:
-        name = "standard input" if path == "-" else path
         raise CommandError(f"cannot read {name}: {error.strerror}") from None
 
 

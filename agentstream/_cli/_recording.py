@@ -3,15 +3,15 @@
 import re
 from collections.abc import Iterator
 
-from .._ndjson import DocumentReader, Value
-from .._text import InputError, too_long
+from .._base.lines import InputError, too_long
+from .._base.ndjson import DocumentReader, Value
 from ..sources._shared.driver import DONE
 
 _SSE_FIELD = re.compile(rb"\s*(data|event|id|retry|):(.*)", re.DOTALL)
 
 
 class RecordingReader(DocumentReader):
-    """Unlike a browser, it numbers lines, reads UTF-16, and needs no blank line after an event.
+    """Unlike a browser, it numbers lines, and needs no blank line after an event.
 
     Each line is judged alone, so recordings of either form can be joined end to end.
     """

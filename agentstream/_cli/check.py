@@ -7,11 +7,13 @@ from collections.abc import Iterable
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
-from .._limits import MIB
+import anyio
+
+from .._base.limits import MIB
 from ._console import CommandError, Exit, add_input_arguments, open_input, read_request
 
 if TYPE_CHECKING:
-    from .._checker import Violation
+    from ..testing._checker import Violation
 
 _MAX_BYTES = 256 * MIB
 _MAX_SECONDS = 86_400
@@ -52,7 +54,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> Exit:
     # Imported here, so that the other subcommands start without jsonschema.
-    from .._checker.report import describe, tally
+    from ..testing._checker.report import describe, tally
 
     found = _check(arguments)
     sound = all(violation.severity == "warning" for violation in found)
@@ -67,8 +69,8 @@ def run(arguments: argparse.Namespace) -> Exit:
 
 
 def _check(arguments: argparse.Namespace) -> "list[Violation]":
-    from .._checker import check_stream
-    from .._checker.capture import read_capture
+    from ..testing._checker import check_stream
+    from ..testing._checker.capture import read_capture
     from ._check_fetch import post, shown
 
     source, major = arguments.file, arguments.sdk
@@ -81,11 +83,10 @@ def _check(arguments: argparse.Namespace) -> "list[Violation]":
     try:
         if _URL.match(source):
             name = shown(source)
-            with post(source, body, dict(arguments.header), arguments.timeout) as response:
-                stream = _gather(response.chunks, name)
-            return check_stream(
-                stream, sdk_version=major, request=request, headers=response.headers
-            )
+            sent = dict(arguments.header)
+            stream, headers = anyio.run(post, source, body, sent, arguments.timeout, _MAX_BYTES)
+            stream = _gather([stream], name)
+            return check_stream(stream, sdk_version=major, request=request, headers=headers)
         with open_input(source) as chunks:
             capture = read_capture(_gather(chunks, name))
         return check_stream(capture, sdk_version=major, request=request)

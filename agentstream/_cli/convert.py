@@ -5,16 +5,16 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from .._errors import AgentError
-from .._ndjson import DocumentReader, Value
-from .._parts import Part
-from .._sse import DONE, encode_frames
-from .._text import InputError
+from .._base.errors import AgentError
+from .._base.lines import InputError
+from .._base.ndjson import DocumentReader, Value
 from .._translator import Translator
-from ..sources._providers.anthropic_mapper import AnthropicMapper
-from ..sources._providers.chat_mapper import ChatMapper
-from ..sources._providers.responses_mapper import ResponsesMapper
+from .._wire.parts import Part
+from .._wire.sse import DONE, encode_frames
 from ..sources._shared.driver import ProviderMapper
+from ..sources.anthropic._mapper import AnthropicMapper
+from ..sources.openai_chat._mapper import ChatMapper
+from ..sources.openai_responses._mapper import ResponsesMapper
 from ._console import CommandError, Exit, add_input_arguments, open_input, read_request
 from ._recording import RecordingReader
 

@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass
 from typing import Any, Literal, cast
 
-from .._limits import Limits
-from .._parts import Part
-from .._values import mend
+from .._base.limits import Limits
+from .._base.values import mend
+from .._wire.parts import Part
 from .reading import Fields
 from .steps import Steps
 

@@ -1,16 +1,28 @@
-"""One tool call, and the rules for reading and comparing its name and input."""
+"""One tool call, and the states that it goes through.
+
+An agent may mention a call many times, under one id or several, and in more than one turn. The page
+must get exactly one part for it. So each mention that matches no open call begins as a DRAFT, which
+has no part. Once its name and input are known, the ledger either merges the draft into the call
+that it repeats, or gives it a part.
+
+From there the agent's events move it: arguments make it STREAMING, a whole input RUNNING, a request
+for approval GATED, and a result SETTLED or DENIED. When the turn ends, a call that is still open
+and that the page is not asked to answer is ABANDONED. A continued message's calls are loaded in
+the state that their parts show, which is how one becomes APPROVED.
+
+`TRANSITIONS` lists every move, and `Ledger.move` makes no other.
+"""
 
 from dataclasses import dataclass
-from enum import Enum, auto
+from enum import IntEnum, auto
 from typing import Any
 
-from .._browser import same_in_browser
-from .reading import Fields
+from .._wire.browser import same_in_browser
 
 UNKNOWN_TOOL = "unknown"
 
 
-class State(Enum):
+class State(IntEnum):
     DRAFT = auto()
     """Mentioned, but not shown: it may turn out to repeat a call that has a part already."""
     STREAMING = auto()
@@ -32,6 +44,20 @@ OPEN = (STREAMING, RUNNING, GATED)
 """The turn cannot end, nor a step begin, without dealing with these."""
 DORMANT = (APPROVED, ABANDONED)
 """These need nothing, but the agent may take them up again."""
+
+TRANSITIONS: dict[State, tuple[State, ...]] = {
+    DRAFT: (STREAMING, RUNNING, GATED),
+    STREAMING: (STREAMING, RUNNING, GATED),
+    # The agent may stream new arguments, or ask about a call that it has announced.
+    RUNNING: (STREAMING, RUNNING, GATED, SETTLED, DENIED, ABANDONED),
+    # Back to RUNNING or on to APPROVED when the agent's side answers the card itself.
+    GATED: (GATED, RUNNING, APPROVED, SETTLED, DENIED, ABANDONED),
+    APPROVED: (RUNNING, GATED, SETTLED, DENIED, ABANDONED),
+    ABANDONED: (RUNNING, GATED, SETTLED, DENIED),
+    # A later result replaces an earlier one. A denial is final.
+    SETTLED: (SETTLED, DENIED),
+    DENIED: (DENIED,),
+}
 
 
 @dataclass(slots=True, eq=False)
@@ -55,6 +81,8 @@ class Call:
     approval_id: str | None = None
     wire_approval_id: str | None = None
     manifest: Any = None
+    reason: str | None = None
+    """Why the person denied it."""
     render: Any = None
     """A hint that is not sent yet."""
     earlier: "Call | None" = None
@@ -65,27 +93,6 @@ class Call:
     @property
     def shown_input(self) -> Any:
         return {} if self.input is None else self.input
-
-
-def is_placeholder(input: Any) -> bool:
-    """Runners announce a call with `{}` before they know its arguments."""
-    return input is None or input == {}
-
-
-def input_of(fields: Fields) -> Any:
-    """`rawInput` or `input`, whichever says something, out of its MCP envelope."""
-    input = fields.get("rawInput")
-    if input is None or input == {}:
-        input = fields.get("input", input)
-    return unwrap(input)
-
-
-def unwrap(input: Any) -> Any:
-    if type(input) is dict and len(input) == 3 and input.keys() == {"server", "tool", "arguments"}:
-        named = isinstance(input["server"], str) and isinstance(input["tool"], str)
-        if named and isinstance(input["arguments"], dict | None):
-            return input["arguments"]
-    return input
 
 
 def same_input(one: Call, other: Call) -> bool:

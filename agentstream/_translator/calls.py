@@ -1,12 +1,14 @@
 """Tool calls: one part each, from the first mention to the result."""
 
+from dataclasses import dataclass
 from typing import Any, cast
 
-from .._json import dumps, loads
-from .._limits import Limits
-from .._messages import DENIED_TEXT, NO_RESULT_TEXT
-from .._parts import Part, SdkVersion
-from .._values import TooLarge, mend, plain
+from .._base.json import dumps
+from .._base.limits import Limits
+from .._base.values import TooLarge, mend, plain
+from .._wire.arguments import input_of, is_placeholder, parse_arguments, unwrap
+from .._wire.messages import DENIED_TEXT, NO_RESULT_TEXT
+from .._wire.parts import Part, SdkVersion
 from .blocks import Blocks
 from .call import (
     ABANDONED,
@@ -20,9 +22,6 @@ from .call import (
     UNKNOWN_TOOL,
     Call,
     State,
-    input_of,
-    is_placeholder,
-    unwrap,
 )
 from .extras import Extras
 from .ledger import Ledger
@@ -32,26 +31,17 @@ from .steps import Steps
 _FAILED = "The tool failed."
 
 
+@dataclass(slots=True)
 class Calls:
-    def __init__(
-        self,
-        out: list[Part],
-        ledger: Ledger,
-        steps: Steps,
-        blocks: Blocks,
-        extras: Extras,
-        sdk_version: SdkVersion,
-        limits: Limits,
-    ) -> None:
-        self._out = out
-        self._ledger = ledger
-        self._steps = steps
-        self._blocks = blocks
-        self._extras = extras
-        self._sdk_version = sdk_version
-        self._limits = limits
-        self.active = False
-        """This turn made or settled a call."""
+    _out: list[Part]
+    _ledger: Ledger
+    _steps: Steps
+    _blocks: Blocks
+    _extras: Extras
+    _sdk_version: SdkVersion
+    _limits: Limits
+    active: bool = False
+    """This turn made or settled a call."""
 
     def stream_input(self, event: Fields) -> None:
         call = self._ledger.mention(event["id"], event.get("name"))
@@ -162,9 +152,9 @@ class Calls:
         text, call.pieces = mend("".join(call.pieces or ())), None
         if text.strip():
             try:
-                input = unwrap(plain(loads(text), self._limits))
-            except (ValueError, TooLarge):
-                input = text  # The model's own words, though they were cut off.
+                input = unwrap(plain(parse_arguments(text), self._limits))
+            except TooLarge:
+                input = text
             self._ledger.set_input(call, input)
 
     def resumed(self, call: Call) -> Call:

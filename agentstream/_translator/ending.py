@@ -2,8 +2,8 @@
 
 from typing import Any, Literal
 
-from .._errors import Failure
-from .._parts import FinishReason, Part, SdkVersion, UIMessage
+from .._base.errors import Failure
+from .._wire.parts import FinishReason, Part, SdkVersion, UIMessage
 from .reading import Fields
 
 Outcome = Literal["success", "paused", "aborted", "failed", "cancelled", "crashed"]

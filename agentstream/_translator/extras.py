@@ -2,8 +2,8 @@
 
 from typing import Any, cast
 
-from .._errors import EventError
-from .._parts import Part, UIMessage
+from .._base.errors import EventError
+from .._wire.parts import Part, UIMessage
 from .blocks import Blocks, notice_part
 from .reading import Fields
 from .steps import Steps

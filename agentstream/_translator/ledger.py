@@ -2,19 +2,11 @@
 
 from typing import Any
 
-from .._errors import EventError
-from .._messages import (
-    NO_RESULT_TEXT,
-    ShownCall,
-    agent_id,
-    is_denied,
-    shown_calls,
-    tool_name,
-    wire_id,
-)
-from .._parts import UIMessage
-from .._request import Decision
-from .._signing import unsigned
+from .._approvals.ids import unsigned
+from .._base.errors import EventError
+from .._wire.arguments import is_placeholder
+from .._wire.messages import CallStatus, ShownCall, tool_name, wire_id
+from .._wire.request import Decision
 from .call import (
     ABANDONED,
     APPROVED,
@@ -25,13 +17,23 @@ from .call import (
     OPEN,
     RUNNING,
     SETTLED,
+    TRANSITIONS,
     UNKNOWN_TOOL,
     Call,
     State,
-    is_placeholder,
     same_input,
     same_tool,
 )
+
+_STATES: dict[CallStatus, State] = {
+    "running": RUNNING,
+    "asking": GATED,
+    "answered": APPROVED,
+    "succeeded": SETTLED,
+    "failed": SETTLED,
+    "denied": DENIED,
+    "abandoned": ABANDONED,
+}
 
 
 class Ledger:
@@ -53,15 +55,19 @@ class Ledger:
         self._uses: dict[str, int] = {}
 
     def move(self, call: Call, state: State) -> None:
+        assert state in TRANSITIONS[call.state], f"{call.state.name} cannot become {state.name}"
         if call.state in OPEN:
             self.open.pop(call, None)
         elif call.state is not DRAFT:
             for calls in (self.dormant, self.approved, self._may_return):
                 calls.pop(call, None)
         call.state = state
-        if state in OPEN:
+        self._file(call)
+
+    def _file(self, call: Call) -> None:
+        if call.state in OPEN:
             self.open[call] = None
-        elif state in DORMANT:
+        elif call.state in DORMANT:
             self.dormant[call] = None
 
     def mention(self, id: str, name: str | None) -> Call:
@@ -121,15 +127,15 @@ class Ledger:
         """Its arguments, once they come, may show it to be an approved call under a new id."""
         return any(same_tool(call, draft) for call in self._may_return)
 
-    def load(self, message: UIMessage) -> None:
+    def load(self, calls: list[ShownCall]) -> None:
         """Take up the calls of a message that this turn continues. Its last step is step 0."""
-        for shown in shown_calls(message):
+        for shown in calls:
             call = _carried_call(shown)
             self.by_id[call.id] = call
             self._wire_ids.add(call.wire_id)
             if shown.in_last_step:
                 self.in_step.append(call)
-                self.move(call, call.state)
+                self._file(call)
             if call.state is APPROVED:
                 self._may_return[call] = None
                 if shown.in_pause:
@@ -140,40 +146,27 @@ class Ledger:
                 self.open[call] = None
 
     def doubt(self, decisions: list[Decision]) -> None:
-        """The loaded calls are the browser's word, which a signature must not come to vouch for."""
+        """The loaded calls came from the request and may be forged, so never sign them."""
         self.stated = {id: Call(id, UNKNOWN_TOOL) for id in self.by_id}
         self.stated |= {d.call_id: Call(d.call_id, d.name, input=d.input) for d in decisions}
 
 
 def _carried_call(shown: ShownCall) -> Call:
-    part, state = shown.part, _carried_state(shown)
+    part = shown.part
+    state = DENIED if shown.approved is False else _STATES[shown.status]
     return Call(
-        id=agent_id(part["toolCallId"]),
+        id=shown.id,
         name=tool_name(part),
         state=state,
-        wire_id=part["toolCallId"],
+        wire_id=shown.wire_id,
         step=0 if shown.in_last_step else -1,
-        input=part.get("input"),
+        input=shown.input,
         title=part["title"] if isinstance(part.get("title"), str) else None,
         dynamic=part["type"] == "dynamic-tool",
         flagged=part.get("providerExecuted") is True,
         approval_id=shown.approval_id and unsigned(shown.approval_id),
         wire_approval_id=shown.approval_id,
         manifest=shown.manifest,
+        reason=shown.reason,
         from_history=state in (SETTLED, DENIED),
     )
-
-
-def _carried_state(shown: ShownCall) -> State:
-    state, error = shown.part["state"], shown.part.get("errorText")
-    if shown.approved is not None:
-        return APPROVED if shown.approved else DENIED
-    if shown.awaits_approval:
-        return GATED
-    if is_denied(shown.part):
-        return DENIED
-    if state == "output-error" and error == NO_RESULT_TEXT:
-        return ABANDONED
-    if state in ("input-streaming", "input-available") or shown.part.get("preliminary"):
-        return RUNNING
-    return SETTLED

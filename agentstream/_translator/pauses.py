@@ -1,24 +1,14 @@
 """Calls that wait for the other side: for a person's approval, or for the browser's answer."""
 
+from dataclasses import dataclass
 from typing import Any
 
-from .._browser import same_in_browser
-from .._messages import DENIED_TEXT
-from .._parts import Part, SdkVersion, ToolApprovalResponse
-from .._request import PendingApproval
-from .._signing import Card, Signer
-from .call import (
-    APPROVED,
-    DENIED,
-    DORMANT,
-    DRAFT,
-    GATED,
-    RUNNING,
-    UNKNOWN_TOOL,
-    Call,
-    is_placeholder,
-    same_input,
-)
+from .._wire.arguments import is_placeholder
+from .._wire.browser import same_in_browser
+from .._wire.messages import DENIED_TEXT
+from .._wire.parts import Part, SdkVersion, ToolApprovalResponse
+from .._wire.request import Card, CardSigner, PendingApproval
+from .call import APPROVED, DENIED, DORMANT, DRAFT, GATED, RUNNING, UNKNOWN_TOOL, Call, same_input
 from .calls import Calls
 from .extras import Extras
 from .ledger import Ledger
@@ -26,24 +16,18 @@ from .reading import Fields
 from .steps import Steps
 
 
+@dataclass
 class Pauses:
-    def __init__(
-        self,
-        out: list[Part],
-        ledger: Ledger,
-        steps: Steps,
-        calls: Calls,
-        extras: Extras,
-        sdk_version: SdkVersion,
-        signer: Signer | None,
-    ) -> None:
-        self._out = out
-        self._ledger = ledger
-        self._steps = steps
-        self._calls = calls
-        self._extras = extras
-        self._sdk_version = sdk_version
-        self._signer = signer
+    _out: list[Part]
+    _ledger: Ledger
+    _steps: Steps
+    _calls: Calls
+    _extras: Extras
+    _sdk_version: SdkVersion
+    _signer: CardSigner | None
+
+    def __post_init__(self) -> None:
+        ledger, signer = self._ledger, self._signer
         self._early_manifests: dict[str, Any] = {}
         self._by_request_id = {c.approval_id: c for c in ledger.by_id.values() if c.approval_id}
         self._unsignable = {c for c in ledger.open if c.state is GATED and signer}
@@ -54,6 +38,14 @@ class Pauses:
     @property
     def has_browser_calls(self) -> bool:
         return bool(self._for_browser)
+
+    def report_denials(self) -> None:
+        """Settle the calls that the person denied."""
+        for call in self._ledger.unreported_denials:
+            # On version 5 the denial replaces the output that holds the reason.
+            if self._sdk_version == 5 and call.reason and call.wire_approval_id:
+                self._put_version_5_request(call, approved=False, reason=call.reason)
+            self._calls.deny(call)
 
     def announce(self, event: Fields) -> None:
         call = self._ledger.mention(event["id"], event.get("name"))
@@ -197,7 +189,8 @@ class Pauses:
         return call
 
     def _show_card(self, call: Call) -> None:
-        # Stating the input removes a card, so the three always go together, in this order.
+        # The client drops an approval request when the input is sent again, so resend the manifest
+        # and the request with it.
         call.provider_executed = False
         self._calls.state_input(call, GATED, flag=False)
         approval_id = call.approval_id or call.id
@@ -237,6 +230,6 @@ class Pauses:
         if approved is not False and call.step == self._steps.current:
             self._calls.run(call)
 
-    def _put_version_5_request(self, call: Call, **answer: bool) -> None:
+    def _put_version_5_request(self, call: Call, **answer: Any) -> None:
         request = {"approvalId": call.wire_approval_id, "toolCallId": call.wire_id, **answer}
         self._extras.put("approval-request", request, call.wire_id)

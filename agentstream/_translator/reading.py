@@ -4,10 +4,10 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, get_args, get_type_hints
 
 from .. import events
-from .._errors import EventError
-from .._limits import Limits
-from .._log import log
-from .._values import Copier, mend
+from .._base.errors import EventError
+from .._base.limits import Limits
+from .._base.log import log
+from .._base.values import Copier, mend
 
 Fields = dict[str, Any]
 """A checked event. An optional field that was null is absent."""
@@ -108,6 +108,7 @@ def _shapes() -> dict[str, _Shape]:
 
 
 _SHAPES = _shapes()
+_DATA_KEYS = events.Data.__annotations__.keys()
 
 
 def flatten(item: Any) -> Any:
@@ -115,12 +116,14 @@ def flatten(item: Any) -> Any:
     if isinstance(item, str):
         return {"type": "message_delta", "delta": item}
     is_pair = isinstance(item, Mapping) and len(item) == 2 and "type" in item
-    if is_pair and isinstance(item.get("data"), Mapping):
-        return {**item["data"], "type": item["type"]}
+    if is_pair and isinstance(fields := item.get("data"), Mapping):
+        # A flat `data` event that lacks its name looks like an envelope, but holds other keys.
+        is_payload = item["type"] == "data" and "data" not in fields and fields.keys() - _DATA_KEYS
+        return item if is_payload else {**fields, "type": item["type"]}
     return item
 
 
-class Reader:
+class EventReader:
     def __init__(self, limits: Limits, strict: bool, silent: bool) -> None:
         self._copier = Copier(limits)
         self._event_bytes = limits.event_bytes

@@ -1,6 +1,6 @@
 """Where steps begin and end. The client's auto-send helpers look at the last step alone."""
 
-from .._parts import Part
+from .._wire.parts import Part
 from .ledger import Ledger
 
 

@@ -4,13 +4,14 @@ import secrets
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from .._base.errors import AgentError, EventError, Failure, is_abort
+from .._base.limits import DEFAULT_LIMITS, Limits
+from .._base.log import log
+from .._base.values import TooLarge, mend
 from .._classifier import DEFAULT_POLICY, ErrorPolicy, classify_error, classify_event, failure_for
-from .._errors import AgentError, EventError, Failure, is_abort
-from .._limits import DEFAULT_LIMITS, Limits
-from .._log import log
-from .._parts import Part, SdkVersion, check_version
-from .._request import ChatRequest
-from .._values import TooLarge, mend
+from .._wire.parts import Part, SdkVersion, check_version
+from .._wire.recorder import Recorder
+from .._wire.request import ChatRequest
 from .blocks import Blocks
 from .calls import Calls
 from .ending import Ending, Outcome
@@ -18,7 +19,7 @@ from .extras import Extras
 from .interactions import as_approval_request, as_tool_call
 from .ledger import Ledger
 from .pauses import Pauses
-from .reading import Fields, Reader, flatten
+from .reading import EventReader, Fields, flatten
 from .records import Records
 from .steps import Steps
 
@@ -27,7 +28,7 @@ class Translator:
     """One turn. Call `start`, then `feed` until `ended`, or else `finish`, `fail` or `interrupt`.
 
     Each returns the parts to send. Once the turn has ended, they return none. A `silent` one logs
-    nothing, since it follows a turn that another translator reports on.
+    nothing, since another translator reports on the same turn.
     """
 
     def __init__(
@@ -49,6 +50,7 @@ class Translator:
         continued = request.continued if request else None
         signer = request._signer if request else None
         fresh_id = str(message_id or f"msg-{secrets.token_hex(12)}")
+        self.request = request
         self.continued = continued
         self.sdk_version = sdk_version
         self.message_id: str = continued["id"] if continued else fresh_id
@@ -59,10 +61,9 @@ class Translator:
         self._errors = errors
         self._silent = silent
         self._out = out = list[Part]()
-        self._reader = Reader(limits, strict, silent)
+        self._reader = EventReader(limits, strict, silent)
         self._ledger = ledger = Ledger()
-        if continued:
-            ledger.load(continued)
+        ledger.load(request._calls if request else [])
         if request and signer:
             ledger.doubt(request.decisions)
         self._steps = steps = Steps(out, ledger)
@@ -73,6 +74,7 @@ class Translator:
         self._ending = Ending(out, sdk_version, continued)
         self._records = Records(has_answer=lambda: blocks.answered)
 
+        self.recorder: Recorder | None = None
         self.extension = blocks.extension
         self.delta_part = blocks.delta_part
         self.pending_approvals = self._pauses.pending_approvals
@@ -86,19 +88,23 @@ class Translator:
         usage: Fields = self._ending.metadata.get("usage", {})
         return usage
 
+    def record(self) -> Recorder:
+        """Keep the message that the parts add up to. Call it before `start`."""
+        self.recorder = self.recorder or Recorder(self.continued, self.sdk_version)
+        return self.recorder
+
     def start(self) -> list[Part]:
         start: Any = {"type": "start", "messageId": self.message_id}
         if ids := {name: mend(str(id)) for name, id in self._ids.items() if id is not None}:
             start["messageMetadata"] = ids
         self._out.append(start)
-        for call in self._ledger.unreported_denials:
-            self._calls.deny(call)
+        self._pauses.report_denials()
         return self._flush()
 
     def feed(self, item: Any) -> list[Part]:
         if (delta := self.extension(item)) and (part := self.delta_part(delta)):
-            return [part]
-        if self.outcome is None:
+            self._out.append(part)
+        elif self.outcome is None:
             self._take(item)
         return self._flush()
 
@@ -137,6 +143,8 @@ class Translator:
     def _flush(self) -> list[Part]:
         parts = self._out.copy()
         self._out.clear()
+        if self.recorder is not None:
+            self.recorder.record(parts)
         return parts
 
     def _take(self, item: Any, *, in_record: bool = False) -> None:

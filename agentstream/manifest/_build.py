@@ -8,7 +8,7 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Literal, TypedDict
 
-from .._limits import MIB
+from .._base.limits import MIB
 from ._root import MAX_NAME_BYTES, AnyPath, Entry, ManifestError, Root, refusal
 from ._spelling import decode, encode, quote, reveal
 from ._unified import unified_diff

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from .._errors import ToolError
+from .._base.errors import ToolError
 from ._spelling import quote, unquote
 
 AnyPath = str | bytes | os.PathLike[str] | os.PathLike[bytes]

@@ -2,8 +2,8 @@
 
 from typing import Protocol
 
-from .._signing import DEFAULT_APPROVAL_TTL
-from ._shared.expiring import MAX_BYTES, MAX_ENTRIES, Expiring, check_positive
+from .._base.expiring import MAX_BYTES, MAX_ENTRIES, Expiring
+from .._base.limits import DEFAULT_APPROVAL_TTL, check_positive
 
 __all__ = ["InMemory", "PausedRuns"]
 

@@ -4,8 +4,8 @@ from collections import OrderedDict
 from dataclasses import dataclass, field
 from time import monotonic
 
-from .._limits import MIB
-from ._store import PAGE_BYTES, PAGE_CHUNKS, Lease, Page, StoreError, check_positive
+from .._base.limits import MIB, check_positive
+from ._store import PAGE_BYTES, PAGE_CHUNKS, Lease, Page, StoreError
 
 _BYTES_PER_LOG = 1024
 """What even an empty log counts for."""
@@ -37,7 +37,11 @@ class MemoryStore:
         max_approvals: int = 100_000,
     ) -> None:
         check_positive(
-            lease=lease, retention=retention, max_bytes=max_bytes, max_approvals=max_approvals
+            finite=True,
+            lease=lease,
+            retention=retention,
+            max_bytes=max_bytes,
+            max_approvals=max_approvals,
         )
         self.lease = lease
         self._retention = retention

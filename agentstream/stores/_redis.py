@@ -12,8 +12,9 @@ import hashlib
 import math
 from typing import TYPE_CHECKING, Any, cast
 
-from .._extras import needs_extra
-from ._store import PAGE_BYTES, PAGE_CHUNKS, Lease, Page, check_positive
+from .._base.extras import needs_extra
+from .._base.limits import check_positive
+from ._store import PAGE_BYTES, PAGE_CHUNKS, Lease, Page
 
 if TYPE_CHECKING:
     from redis.asyncio import Redis, RedisCluster
@@ -82,7 +83,7 @@ class RedisStore:
         with needs_extra("redis"):
             from ._pipeline import Pipeline
 
-        check_positive(lease=lease, retention=retention, timeout=timeout)
+        check_positive(finite=True, lease=lease, retention=retention, timeout=timeout)
         self.lease = lease
         self._prefix = prefix
         self._retention = retention

@@ -48,9 +48,3 @@ class Store(Protocol):
 
     async def mark(self, chat_id: str, name: str, level: int, ttl: float) -> int:
         """Raise a mark to at least `level`, for `ttl` seconds. Returns its level before, or 0."""
-
-
-def check_positive(**options: float) -> None:
-    for name, value in options.items():
-        if not 0 < value < float("inf"):
-            raise ValueError(f"{name} must be a positive number, not {value!r}")

@@ -6,15 +6,15 @@ from typing import Any, Self
 
 from starlette.types import ASGIApp
 
-from .._messages import MessagePart, ShownCall, shown_calls, tool_name
-from .._parts import SdkVersion, UIMessage, check_version
+from .._wire.messages import MessagePart, ShownCall, shown_calls, tool_name
+from .._wire.parts import SdkVersion, UIMessage, check_version
+from ._chat_state import ChatState
 from ._draft import new_id
+from ._driver import ActionDriver, Options, Submission, post_stop
 from ._javascript import through_javascript
 from ._locate import locate
 from ._page import give_decision, give_output, id_to_submit, sends_automatically
-from ._reply import Action, Reply, awaits_output
-from ._run import Options, Run, Submission, post_stop
-from ._transcript import Transcript
+from ._reply import Action, Reply
 
 
 class ChatClient:
@@ -62,8 +62,8 @@ class ChatClient:
             check=check,
             timeout=timeout,
         )
-        self._transcript = Transcript(sdk_version)
-        self._run: Run | None = None
+        self._chat = ChatState(sdk_version)
+        self._driver: ActionDriver | None = None
         self._lifespan = AsyncExitStack()
         self.messages = list(messages)
 
@@ -81,7 +81,7 @@ class ChatClient:
     @property
     def messages(self) -> list[UIMessage]:
         """What the page holds. Change or assign it to stand for a reload, or a forged history."""
-        return self._transcript.messages
+        return self._chat.messages
 
     @messages.setter
     def messages(self, messages: list[UIMessage]) -> None:
@@ -89,7 +89,7 @@ class ChatClient:
         for index, message in enumerate(messages := through_javascript(messages)):
             if not isinstance(message, dict) or not {"id", "role", "parts"} <= message.keys():
                 raise ValueError(f"messages[{index}] must have an id, a role and parts")
-        self._transcript.messages[:] = messages
+        self._chat.messages[:] = messages
 
     def send(
         self,
@@ -111,7 +111,7 @@ class ChatClient:
         def submit() -> Submission:
             self._require_idle()
             if not parts:
-                id = id_to_submit(self._transcript)
+                id = id_to_submit(self._chat)
                 return Submission("submit-message", id, headers, body, carries_decision=True)
             extra = {} if metadata is None else {"metadata": metadata}
             message = {"parts": parts, "id": message_id or new_id(), "role": "user", **extra}
@@ -140,8 +140,8 @@ class ChatClient:
         output = through_javascript(output)
 
         def submit() -> Submission | None:
-            id = self._waiting(call, "an output", awaits_output)["toolCallId"]
-            return self._follow_up(give_output(self._transcript, id, output=output, error=error))
+            id = self._waiting(call, "an output", lambda shown: shown.awaits_output)["toolCallId"]
+            return self._follow_up(give_output(self._chat, id, output=output, error=error))
 
         return self._act(submit)
 
@@ -182,15 +182,15 @@ class ChatClient:
         __tracebackhide__ = True
         if on_server:
             await post_stop(self._options)
-        if self._run:
-            await self._run.stop()
+        if self._driver:
+            await self._driver.stop()
 
     def _decide(self, call: str | None, approved: bool, reason: str | None) -> Action:
         decision = {"approved": approved, **({} if reason is None else {"reason": reason})}
 
         def submit() -> Submission | None:
-            part = self._waiting(call, "approval", lambda shown: shown.awaits_approval)
-            id = give_decision(self._transcript, part, decision)
+            part = self._waiting(call, "approval", lambda shown: shown.status == "asking")
+            id = give_decision(self._chat, part, decision)
             return self._follow_up(id, carries_decision=True)
 
         return self._act(submit)
@@ -199,29 +199,29 @@ class ChatClient:
         @asynccontextmanager
         async def connection() -> AsyncIterator[Reply]:
             __tracebackhide__ = True
-            submission, run = submit(), Run(self._options, self._transcript)
+            submission, driver = submit(), ActionDriver(self._options, self._chat)
             if submission:
-                self._run = run
-            async with run.started(submission) as reply:
+                self._driver = driver
+            async with driver.started(submission) as reply:
                 yield reply
 
         return Action(connection())
 
     @property
     def _busy(self) -> bool:
-        return self._run is not None and self._run.active
+        return self._driver is not None and self._driver.active
 
     def _require_idle(self) -> None:
         if self._busy:
             raise RuntimeError("A response is still open: read it to its end, or `await stop()`")
 
     def _follow_up(self, message_id: str, *, carries_decision: bool = False) -> Submission | None:
-        if self._options.auto_send and not self._busy and sends_automatically(self._transcript):
+        if self._options.auto_send and not self._busy and sends_automatically(self._chat):
             return Submission("submit-message", message_id, carries_decision=carries_decision)
         return None
 
     def _index(self, message_id: str) -> int:
-        index = self._transcript.index(message_id)
+        index = self._chat.index(message_id)
         if index is None:
             raise ValueError(f"The chat has no message with the id {message_id!r}")
         return index
@@ -229,7 +229,7 @@ class ChatClient:
     def _waiting(
         self, wanted: str | None, what: str, waits: Callable[[ShownCall], bool]
     ) -> MessagePart:
-        message = self._transcript.last_reply
+        message = self._chat.last_reply
         parts = [call.part for call in shown_calls(message) if waits(call)] if message else []
         found = [part for part in parts if wanted in (None, part["toolCallId"])]
         found = found or [part for part in parts if tool_name(part) == wanted]

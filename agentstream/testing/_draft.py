@@ -3,9 +3,9 @@
 from secrets import token_hex
 from typing import Any, cast
 
-from .._messages import MessagePart
-from .._parts import UIMessage
-from .._reducer import Reducer
+from .._wire.messages import MessagePart
+from .._wire.parts import UIMessage
+from .._wire.reducer import Reducer
 from ._javascript import through_javascript
 
 Frame = dict[str, Any]

@@ -8,8 +8,8 @@ from urllib.parse import urljoin
 import anyio
 from anyio.abc import TaskGroup
 
-from .._checker.wire import LIMITS
-from .._sse_decoder import SSEDecoder
+from .._base.sse_decoder import SSEDecoder
+from ._checker.wire import LIMITS
 from ._transport import Connection, Head, Request, Transport
 
 _MOST_REDIRECTS = 20

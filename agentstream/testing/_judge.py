@@ -2,9 +2,9 @@
 
 import json
 
-from .._checker import Violation, check_stream, shape
-from .._checker.report import describe, tally
-from .._request import ChatRequest
+from .._wire.request import ChatRequest
+from ._checker import Violation, check_stream, shape
+from ._checker.report import describe, tally
 from ._draft import Draft, Frame
 from ._exchange import Exchange
 from ._javascript import through_javascript

@@ -5,7 +5,6 @@ from urllib.parse import quote, urlsplit
 from starlette.types import ASGIApp
 
 from ._asgi import AppTransport
-from ._network import NetworkTransport
 from ._transport import Transport
 
 _DEFAULT_PATH = "/api/chat"
@@ -21,6 +20,8 @@ def locate(
         return AppTransport(backend, timeout), _encode(path or _DEFAULT_PATH)
     if not isinstance(backend, str):
         raise TypeError(f"backend must be an ASGI app or a URL, not a {type(backend).__name__}")
+    from ._network import NetworkTransport  # httpx is slow to import.
+
     url = urlsplit(backend)
     path = url.path.rstrip("/") + path if path else url.path or _DEFAULT_PATH
     return NetworkTransport(url), _encode(f"{path}?{url.query}" if url.query else path)

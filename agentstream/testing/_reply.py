@@ -5,10 +5,10 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from .._agent import ToolCall
-from .._checker import Violation
-from .._messages import ShownCall, shown_calls, text_of, tool_name
-from .._parts import UIMessage
+from .._agent.open_calls import ToolCall
+from .._wire.messages import ShownCall, shown_calls, text_of, tool_name
+from .._wire.parts import UIMessage
+from ._checker import Violation
 from ._draft import Frame
 
 
@@ -68,12 +68,12 @@ class Reply:
         return [
             Approval(*_identify(call), call.manifest)
             for call in self._calls
-            if call.awaits_approval
+            if call.status == "asking"
         ]
 
     @property
     def browser_calls(self) -> list[ToolCall]:
-        return [ToolCall(*_identify(call)) for call in self._calls if awaits_output(call)]
+        return [ToolCall(*_identify(call)) for call in self._calls if call.awaits_output]
 
     @property
     def _calls(self) -> list[ShownCall]:
@@ -89,11 +89,6 @@ class Reply:
         if frame is None:
             raise StopAsyncIteration
         return frame
-
-
-def awaits_output(call: ShownCall) -> bool:
-    for_others = call.awaits_approval or call.part.get("providerExecuted")
-    return call.part["state"] == "input-available" and not for_others
 
 
 def _identify(call: ShownCall) -> tuple[str, str, Any]:

@@ -3,8 +3,7 @@
 It has no setting for speed. Its fastest use is to skip its helpers and queue its event models.
 """
 
-from ai_sdk_stream_python import StreamContext
-from ai_sdk_stream_python import events as models
+from ai_sdk_stream_python import StreamContext, events as models
 from starlette.responses import StreamingResponse
 
 

@@ -3,8 +3,7 @@
 import copy
 import json
 
-from agentstream import events as e
-from agentstream import parse_request, reduce_events
+from agentstream import events as e, parse_request, reduce_events
 
 INPUT = {"table": "é😀", "ratio": 2.0, "😀": {"__proto__": 2**60 + 1}}
 MANIFEST = {"rows": 3}

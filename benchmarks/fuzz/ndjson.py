@@ -1,4 +1,4 @@
-"""The NDJSON readers agree with Python's `json`, however they are fed, or raise `InputError`."""
+"""The NDJSON reader agrees with Python's `json`, however it is fed, or raises `InputError`."""
 
 import json
 import re
@@ -6,8 +6,8 @@ from codecs import BOM_UTF8
 from functools import partial
 
 from agentstream import Limits
-from agentstream._ndjson import DocumentReader, NdjsonReader
-from agentstream._text import InputError
+from agentstream._base.lines import InputError
+from agentstream._base.ndjson import DocumentReader
 
 from .chunking import whatever_the_chunking
 
@@ -15,18 +15,15 @@ SEEDS = [
     b'{"type":"message","text":"a\\"[\\\\"}\r\n\n{"n":[1e400,-0.0,18446744073709551616]}\n',
     b'[\n {"a": ["]", {}]},\n "\\ud83d", null\n]\n',
     b'{\n "a":\n {"b": [[[1]]]}\n}\n{"cut": \n',
-    '{"é":"😀"}\n'.encode("utf-16"),
+    '{"é":"😀"}\n'.encode("utf-8-sig"),
 ]
 WORDS = [b"\r\n", b'\\"', b"\\\\", b"\\ud83d", b'{"a":', b"null", b"NaN", b"9" * 19, BOM_UTF8]
 TIGHT = Limits(event_bytes=48, json_depth=3)
-MAYBE_UTF16 = re.compile(rb"\xff\xfe|\xfe\xff|.?\x00", re.S)
 
 
 def check(data):
     for limits in (Limits(), TIGHT):
-        values, error = whatever_the_chunking(partial(read, NdjsonReader, limits), data)
-        if not MAYBE_UTF16.match(data):
-            assert repr((values, error and error[0])) == repr(line_by_line(data, limits))
+        values, error = line_by_line(data, limits)
         items, problem = whatever_the_chunking(partial(read, DocumentReader, limits), data)
         if not (error or (values and isinstance(values[0][1], list))):
             assert repr((items, problem)) == repr((values, None))

@@ -3,15 +3,21 @@
 import json
 import zlib
 
-from agentstream import Limits, RequestError, parse_request, reduce_parts, repair_history
-from agentstream import events as e
-from agentstream._chat.follower import _ending_of_lost_run
-from agentstream._chat.restate import restated
+from agentstream import (
+    Limits,
+    RequestError,
+    events as e,
+    parse_request,
+    reduce_parts,
+    repair_history,
+)
 from agentstream._classifier import DEFAULT_POLICY
-from agentstream._recorder import Recorder
-from agentstream._reducer import OrderError
-from agentstream._sse import encode_frames
+from agentstream._server.follower import _ending_of_lost_run
 from agentstream._translator import Translator
+from agentstream._wire.recorder import Recorder
+from agentstream._wire.reducer import OrderError
+from agentstream._wire.restate import restated
+from agentstream._wire.sse import encode_frames
 
 from .forgery import INPUT, KEYS, VALUES, honest_bodies, mutate
 

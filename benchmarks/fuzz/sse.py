@@ -4,8 +4,8 @@ import re
 from functools import partial
 
 from agentstream import Limits
-from agentstream._sse_decoder import SSEDecoder
-from agentstream._text import InputError
+from agentstream._base.lines import InputError
+from agentstream._base.sse_decoder import SSEDecoder
 
 from .chunking import whatever_the_chunking
 

@@ -11,9 +11,9 @@ from agentstream import (
     ErrorPolicy,
     RunConfig,
     RunInput,
+    events as e,
     run_agent,
 )
-from agentstream import events as e
 from tests.support import on_each_backend
 
 HI = RunInput("Hi")

@@ -7,8 +7,7 @@ from typing import Annotated
 import pytest
 from pydantic import BaseModel, Field
 
-from agentstream import Abort, Run, RunConfig, RunInput, ToolError, run_agent, tool
-from agentstream import events as e
+from agentstream import Abort, Run, RunConfig, RunInput, ToolError, events as e, run_agent, tool
 
 
 async def call(function, *events, input=None, context=None):

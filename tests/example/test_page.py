@@ -14,6 +14,8 @@ from examples.chat.scripted import REPORT
 from tests.example.models import HeldModel, Provider, commit, reply, throttled
 from tests.servers import serve
 
+pytestmark = pytest.mark.programs
+
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
 MARKUP = "<img src=x onerror=alert(1)>"
 

@@ -18,6 +18,8 @@ from examples.chat.tools import Config, create_tools
 from tests.example.models import commit
 from tests.servers import ROOT
 
+pytestmark = pytest.mark.programs
+
 
 def test_the_command_serves_the_page_on_loopback_until_interrupted():
     environment = os.environ | {"PORT": "0", "OPENAI_BASE_URL": ""}

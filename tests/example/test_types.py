@@ -10,6 +10,8 @@ from jsonschema import Draft202012Validator
 from agentstream import manifest
 from schemas import typescript
 
+pytestmark = pytest.mark.programs
+
 ROOT = Path(__file__).parent.parent.parent
 TSC = ROOT / "examples/chat/page/node_modules/.bin/tsc"
 

@@ -7,9 +7,9 @@ import pytest
 from acp import PromptResponse, schema
 
 from agentstream import parse_request, reduce_events
-from agentstream._limits import Limits
+from agentstream._base.limits import Limits
 from agentstream.sources import acp
-from agentstream.sources._harnesses import live_run
+from agentstream.sources._shared import live_run
 from agentstream.testing import ChatClient
 from tests.sources.acp_agent import say
 from tests.sources.chats import calls, code, mount

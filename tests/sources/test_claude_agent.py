@@ -12,7 +12,7 @@ from claude_agent_sdk import (
 
 from agentstream import parse_request, ui_message_stream
 from agentstream.sources import claude_agent
-from agentstream.sources._harnesses import live_run
+from agentstream.sources._shared import live_run
 from agentstream.sources.claude_agent import Sessions
 from agentstream.testing import ChatClient
 from tests.sources.chats import calls, code, mount

@@ -8,8 +8,8 @@ from pydantic_ai import (
     ModelRetry,
     RunContext,
     Tool,
+    messages as m,
 )
-from pydantic_ai import messages as m
 from pydantic_ai.models.function import DeltaThinkingPart, DeltaToolCall
 from pydantic_ai.models.openai import OpenAIResponsesModel
 from pydantic_ai.providers.openai import OpenAIProvider

@@ -1,6 +1,5 @@
 import json
 import socket
-import subprocess
 import sys
 import threading
 from contextlib import aclosing
@@ -13,9 +12,9 @@ from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 
 from agentstream import parse_request, ui_message_stream
-from agentstream._limits import Limits
+from agentstream._base.limits import Limits
 from agentstream.sources import runner
-from agentstream.sources._harnesses import process
+from agentstream.sources._shared import process
 from agentstream.testing import ChatClient
 from tests.servers import serve
 from tests.sources.chats import calls, code, mount
@@ -265,19 +264,6 @@ def test_history_holds_files_and_results_but_no_links_cards_or_system_messages()
 def test_misuse_is_named(target, options, complaint):
     with pytest.raises((TypeError, ValueError), match=complaint):
         runner.stream(target, {}, **options)
-
-
-def test_only_a_url_needs_the_extra():
-    script = """
-import sys
-sys.modules["httpx"] = None
-from agentstream.sources import runner
-runner.stream(["true"], {})
-print("commands work")
-runner.stream("http://127.0.0.1", {})
-"""
-    run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert "commands work" in run.stdout and "`runner` extra" in run.stderr
 
 
 LEFT = threading.Event()

@@ -9,10 +9,16 @@ import json
 import logging
 import resource
 
-from agentstream import ChatApp, UIMessageStreamResponse, allow_all, classify_error, parse_request
-from agentstream import events as e
-from agentstream._ndjson import DocumentReader, NdjsonReader
-from agentstream._sse_decoder import SSEDecoder
+from agentstream import (
+    ChatApp,
+    UIMessageStreamResponse,
+    allow_all,
+    classify_error,
+    events as e,
+    parse_request,
+)
+from agentstream._base.ndjson import DocumentReader
+from agentstream._base.sse_decoder import SSEDecoder
 
 MIB = 2**20
 ADDRESS_SPACE, CPU_SECONDS = 384 * MIB, 30
@@ -96,10 +102,10 @@ CASES = {
     "body of short strings": lambda: raised(parse_request, nearly_32_mib(b'"ab",')),
     "deep body": lambda: chat([nearly_32_mib(b"[")]),
     "body of closing brackets": lambda: raised(parse_request, nearly_32_mib(b"]")),
-    "deep line": lambda: raised(endless, NdjsonReader(), b"[" * 15 * MIB, b"\n"),
+    "deep line": lambda: raised(endless, DocumentReader(), b"[" * 15 * MIB, b"\n"),
     "deep document": lambda: raised(endless, DocumentReader(), b"", b"[\n" * PIECE),
     "deep event": lambda: respond(e.data("x", nested(100_000))),
-    "endless line": lambda: raised(endless, NdjsonReader(), b"", b"1" * PIECE),
+    "endless line": lambda: raised(endless, DocumentReader(), b"", b"1" * PIECE),
     "endless document": lambda: raised(
         endless, DocumentReader(), b"{", b'"a":"%b",\n' % (b"1" * 1000)
     ),

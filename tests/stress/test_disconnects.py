@@ -8,8 +8,7 @@ import threading
 from collections import Counter
 from contextlib import asynccontextmanager
 
-from agentstream import ChatApp, UIMessageStreamResponse, allow_all
-from agentstream import events as e
+from agentstream import ChatApp, UIMessageStreamResponse, allow_all, events as e
 from agentstream.stores import MemoryStore
 from tests.support import body
 

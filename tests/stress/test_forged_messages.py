@@ -4,8 +4,7 @@ import asyncio
 import json
 import random
 
-from agentstream import ChatApp, Limits, RunConfig, allow_all
-from agentstream import events as e
+from agentstream import ChatApp, Limits, RunConfig, allow_all, events as e
 from benchmarks.fuzz import forgery
 from tests.support import body
 

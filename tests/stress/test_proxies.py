@@ -19,6 +19,8 @@ from tests.support import error_code, text_in
 from .nginx import nginx
 from .puppet import Puppet, Reader, agent, eventually, on_finish
 
+pytestmark = pytest.mark.programs
+
 KEEPALIVE = b": keepalive\n\n"
 # More than the buffers of two connections hold.
 FLOOD = ["x" * 2**18] * 96

@@ -2,9 +2,8 @@
 
 import asyncio
 
-from agentstream import ChatApp, RunConfig, allow_all, reduce_parts, tool
-from agentstream import events as e
-from agentstream._checker import assert_conforms
+from agentstream import ChatApp, RunConfig, allow_all, events as e, reduce_parts, tool
+from agentstream.testing._checker import assert_conforms
 from tests.support import body, error_code
 
 from .tab import Tab, ticks

@@ -8,13 +8,15 @@ import pytest
 import redis
 
 from agentstream import ChatApp, allow_all
-from agentstream._chat import producer
+from agentstream._server import producer
 from agentstream.stores import MemoryStore, RedisStore
 from tests.programs import RedisServer
 from tests.support import error_code, text_in
 
 from .puppet import Puppet, agent, on_finish
 from .tab import Tab, opened, status
+
+pytestmark = pytest.mark.programs
 
 
 @pytest.fixture(scope="module")

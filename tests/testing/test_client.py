@@ -200,7 +200,7 @@ async def test_other_redirects_are_errors(location, status):
 async def test_a_port_that_nothing_listens_on():
     with socket.socket() as held:
         held.bind(("127.0.0.1", 0))
-        with pytest.raises(ConnectionError, match="POST /chat failed: ConnectionRefusedError"):
+        with pytest.raises(ConnectionError, match="POST /chat failed: ConnectError"):
             await ChatClient(f"http://127.0.0.1:{held.getsockname()[1]}/chat").send("Hi")
 
 
@@ -440,7 +440,7 @@ def test_a_wrong_option_says_why(options, message):
 def test_a_url_needs_only_the_core_dependencies(server):
     script = """
 import asyncio, sys
-sys.modules.update(dict.fromkeys(["httpx", "httpx2", "h11", "fastapi", "pytest", "uvicorn"]))
+sys.modules.update(dict.fromkeys(["httpx2", "fastapi", "pytest", "uvicorn"]))
 from agentstream.testing import ChatClient
 print(asyncio.run(ChatClient(sys.argv[1]).send("Hi")).text)
 """

@@ -10,9 +10,8 @@ import uuid
 import pydantic
 import pytest
 
-from agentstream import ErrorPolicy, Limits, reduce_events
-from agentstream import events as e
-from agentstream._sse import encode_frames
+from agentstream import ErrorPolicy, Limits, events as e, reduce_events
+from agentstream._wire.sse import encode_frames
 from tests.client import RELEASES
 from tests.support import error_code, of_type, text_in, translate
 
@@ -63,6 +62,13 @@ def test_the_three_spellings_give_one_stream():
 )
 def test_an_event_becomes_its_part(event, part):
     assert shown("Hi", event)[1:] == [part]
+
+
+def test_a_nameless_data_event_is_not_taken_for_an_envelope():
+    real = {"type": "data", "data": {"name": "city", "data": {"name": "Oslo"}}}
+    assert of_type(translate([real]), "data-city")[0]["data"] == {"name": "Oslo"}
+    with pytest.raises(ValueError, match="`name` is missing"):
+        translate([{"type": "data", "data": {"name": "Oslo", "temp": 4}}], strict=True)
 
 
 def test_parts_stand_in_the_order_they_happened():

@@ -2,14 +2,13 @@
 
 import random
 
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from jsonschema import Draft202012Validator
 
 from agentstream import events as e
-from agentstream._json import dumps, loads
-from agentstream._schemas import load_schema
+from agentstream._base.json import dumps, loads
 from agentstream._translator.reading import _SHAPES
+from agentstream._wire.schemas import load_schema
 from tests.support import Script, of_type, text_in, translate
 
 SEEDED = settings(derandomize=True, deadline=None, database=None, max_examples=120)

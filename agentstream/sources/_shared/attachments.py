@@ -1,5 +1,6 @@
 """A file that a user attached, decoded."""
 
+import json
 import re
 from base64 import b64decode, b64encode
 from collections.abc import Callable
@@ -49,7 +50,7 @@ class Attachment:
     def as_text(self) -> str:
         """A text file's content. Of any other, a line from which the model can tell the person."""
         if self.content is not None and _TEXT_TYPE.fullmatch(self.media_type):
-            encoding = "utf-16" if self.content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+            encoding = json.detect_encoding(self.content)
             return f"[File: {self.name}]\n{self.content.decode(encoding, errors='replace')}"
         return f"[File: {self.name} ({self.media_type}). Its content could not be included.]"
 

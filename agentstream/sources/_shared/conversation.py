@@ -1,25 +1,18 @@
 """A chat's history as a model sees it. Each source respells this as its own messages."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
-from ..._history import repair_history
-from ..._json import dumps
-from ..._messages import (
-    ShownCall,
-    agent_id,
-    as_object,
-    denial_text,
-    is_denied,
-    shown_calls,
-    tool_name,
-)
-from ..._parts import UIMessage
-from ..._request import ChatRequest
+from ..._base.json import dumps
+from ..._wire.messages import ShownCall, as_object, shown_calls
+from ..._wire.parts import UIMessage
+from ..._wire.repair import repair_history
+from ..._wire.request import ChatRequest
 
 History = ChatRequest | Iterable[UIMessage]
 ProviderMetadata = dict[str, Any]
+Message = TypeVar("Message")
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +34,7 @@ class File:
 
 
 @dataclass(frozen=True, slots=True)
-class Call:
+class PastCall:
     id: str
     """Unique in its message. For a pending call, the id that the agent gave."""
     name: str
@@ -58,7 +51,7 @@ class Call:
         return as_text(self.output)
 
 
-Item = Text | Reasoning | File | Call
+Item = Text | Reasoning | File | PastCall
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,8 +62,12 @@ class Step:
     items: list[Item]
 
     @property
-    def calls(self) -> list[Call]:
-        return [item for item in self.items if isinstance(item, Call)]
+    def calls(self) -> list[PastCall]:
+        return [item for item in self.items if isinstance(item, PastCall)]
+
+    @property
+    def content(self) -> list[Text | File]:
+        return [item for item in self.items if isinstance(item, Text | File)]
 
     @property
     def text(self) -> str:
@@ -91,6 +88,25 @@ def read_steps(history: History, *, keep_system: bool = False) -> list[Step]:
         for items in _items_by_step(message, is_last=message is messages[-1])
         if items
     ]
+
+
+def spell(
+    steps: Iterable[Step],
+    *,
+    system: Callable[[str], Message],
+    user: Callable[[Step], Message],
+    assistant: Callable[[Step], Iterable[Message]],
+) -> list[Message]:
+    """Steps as a provider's messages. A model call gives several: its own, and its results."""
+    messages: list[Message] = []
+    for step in steps:
+        if step.role == "assistant":
+            messages += assistant(step)
+        elif step.role == "user":
+            messages.append(user(step))
+        elif step.text:
+            messages.append(system(step.text))
+    return messages
 
 
 def _items_by_step(message: UIMessage, *, is_last: bool) -> Iterator[list[Item]]:
@@ -115,20 +131,18 @@ def _items_by_step(message: UIMessage, *, is_last: bool) -> Iterator[list[Item]]
     yield items
 
 
-def _call(shown: ShownCall, *, pending: bool) -> Call:
+def _call(shown: ShownCall, *, pending: bool) -> PastCall:
     part = shown.part
     status: Literal["pending", "succeeded", "failed", "denied"]
     if pending:
         status, output = "pending", None
-    elif is_denied(part):
-        status, output = "denied", denial_text(shown.reason)
-    elif part["state"] == "output-error":
-        status, output = "failed", part.get("errorText") or ""
+    elif shown.status == "succeeded":
+        status, output = "succeeded", shown.output
     else:
-        status, output = "succeeded", part.get("output")
-    return Call(
-        id=agent_id(part["toolCallId"]) if pending else part["toolCallId"],
-        name=tool_name(part),
+        status, output = "denied" if shown.status == "denied" else "failed", shown.error
+    return PastCall(
+        id=shown.id if pending else shown.wire_id,
+        name=shown.name,
         input={} if part.get("input") is None else part["input"],
         status=status,
         output=output,

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import AsyncGenerator, Awaitable
 from typing import Any, Protocol
 
-from ..._iterate import AnyIterable, Closing, Source
+from ..._base.iterate import AnyIterable, Closing, Source
 from ...events import Event
 
 Stream = AnyIterable[Any] | Awaitable[AnyIterable[Any]]

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from ..._errors import AgentError
-from ..._text import InputError
+from ..._base.errors import AgentError
+from ..._base.lines import InputError
 from ...events import Event
 
 STEPS = "limit of steps"
@@ -19,16 +19,6 @@ def refused(error: Any) -> Event:
     return {"type": "error", "message": {"error": error}}
 
 
-def approval_expired() -> AgentError:
-    line = "This approval is no longer pending. Ask for the action again."
-    return AgentError(line, code="approval_expired")
-
-
-def approval_unverified(detail: str) -> AgentError:
-    line = "The server could not verify this approval, so the call did not run."
-    return AgentError(line, code="approval_unverified", detail=detail)
-
-
 def invalid_request(line: str) -> AgentError:
     return AgentError(line, code="invalid_request")
 
@@ -39,11 +29,6 @@ def invalid_output(line: str) -> AgentError:
 
 def unreadable(error: InputError) -> AgentError:
     return invalid_output(f"The agent's output cannot be read at {error}.")
-
-
-def limit_reached(limit: str, detail: str | None = None) -> AgentError:
-    line = f"The agent reached its {limit} before it finished."
-    return AgentError(line, code="limit_reached", detail=detail)
 
 
 def runner_unavailable(detail: str) -> AgentError:

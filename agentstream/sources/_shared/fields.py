@@ -3,12 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ..._json import loads
-
 Json = Mapping[str, Any]
 
 
-def plain(chunk: Any) -> Json:
+def as_sent(chunk: Any) -> Json:
     """An SDK's object as the JSON that the server sent, with fields that the SDK does not know."""
     if hasattr(chunk, "model_dump"):
         chunk = chunk.model_dump(by_alias=True, exclude_unset=True, warnings=False)
@@ -36,12 +34,3 @@ def integer(value: Any) -> int | None:
 
 def only(fields: Json, *names: str) -> dict[str, Any]:
     return {name: fields[name] for name in names if fields.get(name) is not None}
-
-
-def parse_arguments(text: str) -> Any:
-    """A call's input. Text that is not JSON is kept: they are the model's words."""
-    try:
-        input = loads(text) if text.strip() else None
-    except ValueError:
-        return text
-    return {} if input is None else input

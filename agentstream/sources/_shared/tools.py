@@ -4,8 +4,8 @@ import re
 import secrets
 from typing import Any, Protocol
 
-from ..._json import dumps
-from .conversation import Call
+from ..._base.json import dumps
+from .conversation import PastCall, Step
 
 _NOT_IN_NAME = re.compile(r"[^a-zA-Z0-9_-]")
 _LONGEST_NAME = 64
@@ -25,11 +25,11 @@ def describe(tool: Tool, schema_field: str) -> dict[str, Any]:
     return {"name": tool.name, **description, schema_field: tool.input_schema}
 
 
-def arguments_of(call: Call) -> str:
-    return dumps(input_of(call)).decode()
+def arguments_of(call: PastCall) -> str:
+    return dumps(object_input(call)).decode()
 
 
-def input_of(call: Call) -> dict[str, Any]:
+def object_input(call: PastCall) -> dict[str, Any]:
     """Providers refuse a whole history over one input that is not an object, such as cut JSON."""
     return call.input if isinstance(call.input, dict) else {"input": call.input}
 
@@ -46,11 +46,12 @@ def new_call_id() -> str:
 class CallIds:
     """Legal ids that are unique in a history. A pending call keeps the id that its decision has."""
 
-    def __init__(self, calls: list[Call]) -> None:
+    def __init__(self, steps: list[Step]) -> None:
+        calls = (call for step in steps for call in step.calls)
         self._taken = {call.id for call in calls if call.status == "pending"}
         self._renamed = 0
 
-    def take(self, call: Call) -> str:
+    def take(self, call: PastCall) -> str:
         if call.status == "pending":
             return call.id
         id = stem = legal_name(call.id)

@@ -1,0 +1,84 @@
+"""Approval ids that prove what a person was shown.
+
+Format 1 is `<the agent's id>~as1.<claims>.<signature>`, the last two in unpadded base64url. The
+claims are the JSON array `[expiry, nonce, repairs]`. The signature is an HMAC-SHA256 over all
+that precedes it, and over the chat, call, name, input and manifest.
+"""
+
+import base64
+import hmac
+import json
+import secrets
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from .._base.errors import RequestError
+from .._wire.browser import canonical, losses, restore
+from .._wire.request import Card
+
+Secret = str | bytes | Sequence[str | bytes]
+"""One key, or several: the first signs, and any of them verifies."""
+
+_FORMAT_1 = "~as1."
+
+
+def new_approval_id() -> str:
+    """Random, so that an answer to an earlier card cannot pass for the answer to this one."""
+    return f"approval-{secrets.token_hex(12)}"
+
+
+def unsigned(approval_id: str) -> str:
+    """The id that the agent gave."""
+    own, marker, _ = approval_id.rpartition(_FORMAT_1)
+    return own if marker else approval_id
+
+
+def read_keys(secret: Secret) -> tuple[bytes, ...]:
+    keys = [secret] if isinstance(secret, str | bytes) else list(secret)
+    if not keys or not all(key and isinstance(key, str | bytes) for key in keys):
+        raise ValueError("secret must be a non-empty str or bytes, or a list of them")
+    return tuple(key.encode() if isinstance(key, str) else key for key in keys)
+
+
+@dataclass(frozen=True, slots=True)
+class Signer:
+    """Signs and verifies the approvals of one chat."""
+
+    keys: tuple[bytes, ...] = field(repr=False)
+    chat_id: str
+    ttl: float
+
+    def sign(self, approval_id: str, card: Card) -> str:
+        claims = [time.time() + self.ttl, secrets.token_hex(8), list(losses(card.input, []))]
+        head = approval_id + _FORMAT_1 + _base64(json.dumps(claims, separators=(",", ":")).encode())
+        return f"{head}.{_signature(self.keys[0], self._subject(head, card))}"
+
+    def verify(self, signed_id: str, card: Card) -> Any:
+        """The input exactly as the agent gave it. Raises `RequestError`."""
+        head, _, signature = signed_id.rpartition(".")
+        subject = self._subject(head, card)
+        signed = signature.isascii() and any(
+            hmac.compare_digest(signature, _signature(key, subject)) for key in self.keys
+        )
+        # The two halves of a surrogate pair sign as their character does, yet are another string.
+        shown = [self.chat_id, *card]
+        if not signed or json.loads(json.dumps(shown)) != shown:
+            raise RequestError("An approval does not match what this chat was asked to approve.")
+        claims = head.rpartition(_FORMAT_1)[2]
+        expiry, _, repairs = json.loads(base64.urlsafe_b64decode(claims + "=="))
+        if time.time() > expiry:
+            raise RequestError("An approval has expired. Ask for the action again.")
+        return restore(card.input, repairs)
+
+    def _subject(self, head: str, card: Card) -> bytes:
+        return canonical(["agentstream approval", head, self.chat_id, *card])
+
+
+def _signature(key: bytes, subject: bytes) -> str:
+    return _base64(hmac.digest(key, subject, "sha256"))
+
+
+def _base64(raw: bytes) -> str:
+    return base64.urlsafe_b64encode(raw).decode().rstrip("=")

@@ -1,0 +1,1 @@
+"""What every layer uses: errors, limits, logging, JSON, tasks, and decoders of byte streams."""

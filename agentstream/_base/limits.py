@@ -1,0 +1,40 @@
+"""Bounds on what one request, event or stream may cost."""
+
+from dataclasses import dataclass, fields
+from math import inf
+
+MIB = 1024 * 1024
+DEFAULT_APPROVAL_TTL = 24 * 60 * 60.0
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Limits:
+    """Past one of these comes a quick error that names it."""
+
+    request_bytes: int = 32 * MIB
+    json_depth: int = 128
+    event_bytes: int = 16 * MIB
+    """One event, or one line of input."""
+    stream_bytes: int = 64 * MIB
+    """One answer that `ChatApp` stores."""
+
+    def __post_init__(self) -> None:
+        for limit in fields(self):
+            value = getattr(self, limit.name)
+            if not isinstance(value, int) or value < 1:
+                raise ValueError(f"Limits.{limit.name} must be a positive integer, not {value!r}")
+
+
+DEFAULT_LIMITS = Limits()
+
+
+def check_periods(**periods: float | None) -> None:
+    """None turns a period off."""
+    given = {name: seconds for name, seconds in periods.items() if seconds is not None}
+    check_positive(finite=False, **given)
+
+
+def check_positive(*, finite: bool = False, **limits: float) -> None:
+    for name, value in limits.items():
+        if not (isinstance(value, int | float) and value > 0) or (finite and value == inf):
+            raise ValueError(f"{name} must be a positive number, not {value!r}")

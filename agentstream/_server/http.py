@@ -1,0 +1,77 @@
+"""A request's body and chat id coming in, and a stream going out."""
+
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from dataclasses import dataclass
+
+import anyio
+from starlette.requests import ClientDisconnect, Request
+from starlette.types import Message, Receive, Scope, Send
+
+from .._base.errors import RequestError
+from .._base.limits import Limits
+from .._base.tasks import Job
+from .._wire.request import check_size
+from .._wire.sse import SSE_HEADERS
+from .connection import Connection
+
+NO_STORE = {"cache-control": "no-store"}
+_LONGEST_CHAT_ID = 256
+
+
+def checked_chat_id(chat_id: object) -> str:
+    if isinstance(chat_id, str) and 0 < len(chat_id) <= _LONGEST_CHAT_ID:
+        return chat_id
+    raise RequestError(f"id must be a string of 1 to {_LONGEST_CHAT_ID} characters.")
+
+
+async def read_body(http: Request, limits: Limits) -> tuple[bytes, Request]:
+    """The body, and a request from which the user's code can read it again."""
+    declared = http.headers.get("content-length", "")
+    if declared.isdecimal():
+        check_size(int(declared[:20]), limits)
+    received = bytearray()
+    try:
+        async for piece in http.stream():
+            check_size(len(received) + len(piece), limits)
+            received += piece
+    except ClientDisconnect:
+        raise RequestError("The request body was cut off.") from None
+    body = bytes(received)
+    unread: list[Message] = [{"type": "http.request", "body": body}]
+
+    async def receive() -> Message:
+        # A disconnect is the reader's business, not the agent's.
+        if not unread:
+            await anyio.sleep_forever()
+        return unread.pop()
+
+    return body, Request(http.scope, receive)
+
+
+@dataclass(frozen=True, slots=True)
+class ChunkStream:
+    """An ASGI app that sends these chunks for as long as someone reads them."""
+
+    chunks: AsyncGenerator[bytes, None]
+    keepalive: float | None
+    send_timeout: float | None
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        headers = [(name.encode(), value.encode()) for name, value in SSE_HEADERS.items()]
+        start = {"type": "http.response.start", "status": 200, "headers": headers}
+        job, periods = Job(), (self.keepalive, self.send_timeout)
+        connection = Connection(start, receive, send, *periods, on_lost=job.cancel)
+
+        async def relay() -> None:
+            async with aclosing(self.chunks):
+                await connection.begin()
+                async for chunk in self.chunks:
+                    if chunk:
+                        await connection.write(chunk)
+                    if job.cancelled:
+                        return
+            connection.body_ended = True
+
+        async with connection.held_open(lambda: job.cancelled):
+            await job.run(relay, *connection.watchers)

@@ -1,0 +1,1 @@
+"""What `useChat` sends and receives. No I/O."""

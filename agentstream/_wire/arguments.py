@@ -1,0 +1,36 @@
+"""A call's arguments, as agents and models spell them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from .._base.json import loads
+
+
+def is_placeholder(input: Any) -> bool:
+    """Runners announce a call with `{}` before they know its arguments."""
+    return input is None or input == {}
+
+
+def parse_arguments(text: str) -> Any:
+    """Text that is not JSON is kept as it is, since the model may have been cut off."""
+    try:
+        input = loads(text) if text.strip() else None
+    except ValueError:
+        return text
+    return {} if input is None else input
+
+
+def input_of(event: Mapping[str, Any]) -> Any:
+    """`rawInput` or `input`, whichever says something, out of its MCP envelope."""
+    input = event.get("rawInput")
+    if input is None or input == {}:
+        input = event.get("input", input)
+    return unwrap(input)
+
+
+def unwrap(input: Any) -> Any:
+    if type(input) is dict and len(input) == 3 and input.keys() == {"server", "tool", "arguments"}:
+        named = isinstance(input["server"], str) and isinstance(input["tool"], str)
+        if named and isinstance(input["arguments"], dict | None):
+            return input["arguments"]
+    return input

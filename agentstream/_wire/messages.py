@@ -1,0 +1,175 @@
+"""Reading a message as the browser holds it. Any of it may be forged, so read leniently."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from .parts import UIMessage
+
+MessagePart = dict[str, Any]
+
+DENIED_TEXT = "The call was denied."
+NO_RESULT_TEXT = "The call ended without a result."
+
+_USE_SUFFIX = re.compile(r"__use\d+\Z")
+
+
+def wire_id(call_id: str, use: int) -> str:
+    """The id of a call's part. Some providers give every call one id, so later uses are marked."""
+    if use == 1 and ("__use" not in call_id or not _USE_SUFFIX.search(call_id)):
+        return call_id
+    return f"{call_id}__use{use}"
+
+
+def agent_id(wire_id: str) -> str:
+    """The id that the agent gave the call."""
+    return _USE_SUFFIX.sub("", wire_id)
+
+
+def denial_text(reason: str | None) -> str:
+    """What the model is told of a denied call."""
+    return f"{DENIED_TEXT} Reason: {reason}" if reason else DENIED_TEXT
+
+
+def is_tool(part: MessagePart) -> bool:
+    return bool(part["type"] == "dynamic-tool" or part["type"].startswith("tool-"))
+
+
+def tool_name(part: MessagePart) -> str:
+    name: str = part["toolName"] if part["type"] == "dynamic-tool" else part["type"][5:]
+    return name
+
+
+def text_of(message: UIMessage) -> str:
+    return "".join(part["text"] for part in message["parts"] if part["type"] == "text")
+
+
+CallStatus = Literal["running", "asking", "answered", "succeeded", "failed", "denied", "abandoned"]
+"""`asking` waits for a person's answer, and `answered` for the server to act on it. `abandoned` was
+closed for want of a result."""
+
+
+@dataclass(slots=True)
+class ShownCall:
+    """A tool part, read together with the data parts that belong to it.
+
+    This is the one place that knows how each release spells a call's status.
+    """
+
+    part: MessagePart
+    status: CallStatus
+    in_last_step: bool
+    in_pause: bool
+    """In the last step, and not listed in `settledCalls`: its answer, if any, is new."""
+    manifest: Any
+    approval_id: str | None
+    approved: bool | None
+    """The person's answer, while the status is `answered`."""
+    reason: str | None
+
+    @property
+    def wire_id(self) -> str:
+        id: str = self.part["toolCallId"]
+        return id
+
+    @property
+    def id(self) -> str:
+        return agent_id(self.wire_id)
+
+    @property
+    def name(self) -> str:
+        return tool_name(self.part)
+
+    @property
+    def input(self) -> Any:
+        return self.part.get("input")
+
+    @property
+    def output(self) -> Any:
+        return self.part.get("output") if self.status == "succeeded" else None
+
+    @property
+    def error(self) -> str | None:
+        """What a model is told of a call that ended without an output."""
+        if self.status == "denied":
+            return denial_text(self.reason)
+        return self.part.get("errorText") or "" if self.status in ("failed", "abandoned") else None
+
+    @property
+    def is_card(self) -> bool:
+        return self.status in ("asking", "answered")
+
+    @property
+    def has_result(self) -> bool:
+        return self.status in ("succeeded", "failed", "denied")
+
+    @property
+    def awaits_output(self) -> bool:
+        """It was left to the browser."""
+        stated = self.status == "running" and self.part["state"] == "input-available"
+        return stated and not self.part.get("providerExecuted")
+
+
+def shown_calls(message: UIMessage) -> Iterator[ShownCall]:
+    parts: list[MessagePart] = message["parts"]
+    last_step = max((i for i, part in enumerate(parts) if part["type"] == "step-start"), default=0)
+    manifests = _data_by_id(parts, "data-approval-manifest")
+    version_5_requests = _data_by_id(parts, "data-approval-request")
+    listed = as_object(message.get("metadata")).get("settledCalls")
+    settled = {id for id in listed if isinstance(id, str)} if isinstance(listed, list) else set()
+
+    for index, part in enumerate(parts):
+        if not is_tool(part):
+            continue
+        id, state = part["toolCallId"], part["state"]
+        request = version_5_requests.get(id, {})
+        if id not in version_5_requests or "approved" in request:
+            answer = as_object(part.get("approval"))
+            approval_id = answer.get("id")
+            answered, asking = state == "approval-responded", state == "approval-requested"
+        else:
+            answer = as_object(part.get("output"))
+            approval_id = request.get("approvalId")
+            answered = state == "output-available" and answer.keys() <= {"approved", "reason"}
+            asking = state == "input-available"
+        answered = answered and isinstance(answer.get("approved"), bool)
+        reason = answer.get("reason", request.get("reason"))
+        yield ShownCall(
+            part,
+            status="answered" if answered else "asking" if asking else _status(part),
+            in_last_step=index >= last_step,
+            in_pause=index >= last_step and id not in settled,
+            manifest=manifests.get(id, {}).get("manifest"),
+            approval_id=approval_id if isinstance(approval_id, str) else None,
+            approved=answer["approved"] if answered else None,
+            reason=reason if isinstance(reason, str) else None,
+        )
+
+
+def _status(part: MessagePart) -> CallStatus:
+    state, error = part["state"], part.get("errorText")
+    if state == "output-error":
+        # Version 5 has no state for a denial, so there it is an error with a fixed text.
+        return (
+            "denied"
+            if error == DENIED_TEXT
+            else "abandoned"
+            if error == NO_RESULT_TEXT
+            else "failed"
+        )
+    if state == "output-available" and not part.get("preliminary"):
+        return "succeeded"
+    return "denied" if state == "output-denied" else "running"
+
+
+def _data_by_id(parts: list[MessagePart], type: str) -> dict[str, dict[str, Any]]:
+    return {
+        part["id"]: as_object(part.get("data"))
+        for part in parts
+        if part["type"] == type and isinstance(part.get("id"), str)
+    }
+
+
+def as_object(value: Any) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}

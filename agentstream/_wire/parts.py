@@ -1,0 +1,336 @@
+"""What the client reads: the parts of the UI message stream, and the data in our own parts.
+
+Each type is as strict as the first release of a major. `Since` marks what only later majors
+know. The files in `schemas/` are generated from these types.
+"""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, NotRequired, TypedDict
+
+SdkVersion = Literal[5, 6, 7]
+FinishReason = Literal["stop", "length", "content-filter", "tool-calls", "error", "other"]
+ProviderMetadata = dict[str, dict[str, Any]]
+UIMessage = dict[str, Any]
+"""A message as `useChat` holds it: `id`, `role`, `parts` and perhaps `metadata`."""
+
+
+def check_version(sdk_version: object) -> None:
+    if sdk_version not in (5, 6, 7):
+        raise ValueError(f"sdk_version must be 5, 6 or 7, not {sdk_version!r}")
+
+
+@dataclass(frozen=True)
+class Since:
+    major: int
+
+
+class Start(TypedDict):
+    type: Literal["start"]
+    messageId: NotRequired[str]
+    messageMetadata: NotRequired[Any]
+
+
+class Finish(TypedDict):
+    type: Literal["finish"]
+    finishReason: NotRequired[Annotated[FinishReason, Since(6)]]
+    messageMetadata: NotRequired[Any]
+
+
+class Abort(TypedDict):
+    type: Literal["abort"]
+    reason: NotRequired[Annotated[str, Since(7)]]
+
+
+class Error(TypedDict):
+    type: Literal["error"]
+    errorText: str
+
+
+class MetadataUpdate(TypedDict):
+    type: Literal["message-metadata"]
+    messageMetadata: Any
+
+
+class StepBoundary(TypedDict):
+    type: Literal["start-step", "finish-step"]
+
+
+class BlockBoundary(TypedDict):
+    type: Literal["text-start", "text-end", "reasoning-start", "reasoning-end"]
+    id: str
+    providerMetadata: NotRequired[ProviderMetadata]
+
+
+class BlockDelta(TypedDict):
+    type: Literal["text-delta", "reasoning-delta"]
+    id: str
+    delta: str
+    providerMetadata: NotRequired[ProviderMetadata]
+
+
+class _OfCall(TypedDict):
+    toolCallId: str
+    providerExecuted: NotRequired[bool]
+    dynamic: NotRequired[bool]
+    toolMetadata: NotRequired[Annotated[dict[str, Any], Since(7)]]
+
+
+class ToolInputStart(_OfCall):
+    type: Literal["tool-input-start"]
+    toolName: str
+    title: NotRequired[Annotated[str, Since(6)]]
+    providerMetadata: NotRequired[Annotated[ProviderMetadata, Since(7)]]
+
+
+class ToolInputDelta(TypedDict):
+    type: Literal["tool-input-delta"]
+    toolCallId: str
+    inputTextDelta: str
+
+
+class _ToolInput(_OfCall):
+    toolName: str
+    input: Any
+    title: NotRequired[Annotated[str, Since(6)]]
+    providerMetadata: NotRequired[ProviderMetadata]
+
+
+class ToolInputAvailable(_ToolInput):
+    type: Literal["tool-input-available"]
+
+
+class ToolInputError(_ToolInput):
+    type: Annotated[Literal["tool-input-error"], Since(6)]
+    errorText: str
+
+
+class ToolApprovalRequest(TypedDict):
+    type: Annotated[Literal["tool-approval-request"], Since(6)]
+    approvalId: str
+    toolCallId: str
+    isAutomatic: NotRequired[Annotated[bool, Since(7)]]
+    signature: NotRequired[Annotated[str, Since(7)]]
+
+
+class ToolApprovalResponse(TypedDict):
+    type: Annotated[Literal["tool-approval-response"], Since(7)]
+    approvalId: str
+    approved: bool
+    reason: NotRequired[str]
+    providerExecuted: NotRequired[bool]
+    providerMetadata: NotRequired[ProviderMetadata]
+
+
+class ToolOutputAvailable(_OfCall):
+    type: Literal["tool-output-available"]
+    output: Any
+    preliminary: NotRequired[Annotated[bool, Since(6)]]
+    providerMetadata: NotRequired[Annotated[ProviderMetadata, Since(7)]]
+
+
+class ToolOutputError(_OfCall):
+    type: Literal["tool-output-error"]
+    errorText: str
+    providerMetadata: NotRequired[Annotated[ProviderMetadata, Since(7)]]
+
+
+class ToolOutputDenied(TypedDict):
+    type: Annotated[Literal["tool-output-denied"], Since(6)]
+    toolCallId: str
+
+
+class SourceUrl(TypedDict):
+    type: Literal["source-url"]
+    sourceId: str
+    url: str
+    title: NotRequired[str]
+    providerMetadata: NotRequired[ProviderMetadata]
+
+
+class SourceDocument(TypedDict):
+    type: Literal["source-document"]
+    sourceId: str
+    mediaType: str
+    title: str
+    filename: NotRequired[str]
+    providerMetadata: NotRequired[ProviderMetadata]
+
+
+class _File(TypedDict):
+    url: str
+    mediaType: str
+    providerMetadata: NotRequired[ProviderMetadata]
+
+
+class File(_File):
+    type: Literal["file"]
+
+
+class ReasoningFile(_File):
+    type: Annotated[Literal["reasoning-file"], Since(7)]
+
+
+class Custom(TypedDict):
+    type: Annotated[Literal["custom"], Since(7)]
+    kind: str
+    providerMetadata: NotRequired[ProviderMetadata]
+
+
+class Data(TypedDict):
+    type: str
+    """`data-` and a name."""
+    id: NotRequired[str]
+    data: Any
+    transient: NotRequired[bool]
+
+
+Part = (
+    Start
+    | Finish
+    | Abort
+    | Error
+    | MetadataUpdate
+    | StepBoundary
+    | BlockBoundary
+    | BlockDelta
+    | ToolInputStart
+    | ToolInputDelta
+    | ToolInputAvailable
+    | ToolInputError
+    | ToolApprovalRequest
+    | ToolApprovalResponse
+    | ToolOutputAvailable
+    | ToolOutputError
+    | ToolOutputDenied
+    | SourceUrl
+    | SourceDocument
+    | File
+    | ReasoningFile
+    | Custom
+    | Data
+)
+
+
+class AgentErrorData(TypedDict):
+    """Why the turn failed. It comes directly before the `error` part."""
+
+    code: str
+    errorText: str
+
+
+class AgentNoticeData(TypedDict):
+    """A passing remark, such as a retry. It is transient: read it in `onData`."""
+
+    kind: str
+    text: str
+
+
+class AgentTaskData(TypedDict):
+    """A piece of work, updated in place."""
+
+    id: str
+    title: str
+    status: str
+
+
+class AgentStatusData(TypedDict):
+    """A line on what the agent is doing, updated in place."""
+
+    text: str
+
+
+class AgentStageData(TypedDict):
+    """The phase that the run is in, updated in place."""
+
+    name: str
+
+
+class AgentLinkData(TypedDict):
+    """Something to open. The URL is the agent's word."""
+
+    url: str
+    title: NotRequired[str]
+
+
+class ApprovalManifestData(TypedDict):
+    """What a gated call will do. It comes directly before the request."""
+
+    toolCallId: str
+    approvalId: str
+    manifest: Any
+
+
+class ApprovalRequestData(TypedDict):
+    """The approval request of version 5. With `approved`, the server has answered it."""
+
+    approvalId: str
+    toolCallId: str
+    approved: NotRequired[bool]
+    reason: NotRequired[str]
+
+
+class AttachmentDeliveryData(TypedDict):
+    """What became of a file that the person attached."""
+
+    attachmentId: str
+    outcome: str
+    reasonCode: NotRequired[str]
+    workingPath: NotRequired[str]
+
+
+class InteractionData(TypedDict):
+    """A request of a kind that the page and the agent agree on."""
+
+    kind: str
+    payload: Any
+
+
+class RenderData(TypedDict):
+    """A hint on how to draw a call."""
+
+    toolCallId: str
+    render: Any
+
+
+DATA_PARTS: dict[str, Any] = {
+    "agent-error": AgentErrorData,
+    "agent-link": AgentLinkData,
+    "agent-notice": AgentNoticeData,
+    "agent-stage": AgentStageData,
+    "agent-status": AgentStatusData,
+    "agent-task": AgentTaskData,
+    "approval-manifest": ApprovalManifestData,
+    "approval-request": ApprovalRequestData,
+    "attachment-delivery": AttachmentDeliveryData,
+    "input-request": Any,
+    "interaction": InteractionData,
+    "render": RenderData,
+}
+
+
+class UsageMetadata(TypedDict, total=False):
+    """The last `usage` event, which may hold other keys too."""
+
+    input: float
+    output: float
+    total: float
+    cost: Any
+
+
+class ErrorMetadata(TypedDict):
+    code: str
+    retryable: bool
+    retryAfter: float | None
+
+
+class MessageMetadata(TypedDict, total=False):
+    """The keys that we set in a message's metadata. An agent may add its own."""
+
+    sessionId: str
+    traceId: str
+    usage: UsageMetadata
+    error: ErrorMetadata | None
+    cancelled: bool
+    """The turn was stopped before its end."""
+    settledCalls: list[str]
+    """Calls beside a pause that are no part of it, so the next request does not answer them."""

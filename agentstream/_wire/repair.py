@@ -1,0 +1,50 @@
+"""The repair of messages that were cut off."""
+
+from collections.abc import Iterable
+
+from .messages import DENIED_TEXT, NO_RESULT_TEXT, MessagePart, ShownCall, shown_calls
+from .parts import UIMessage
+
+_OF_A_RUNNING_CALL = ("output", "preliminary", "providerExecuted", "rawInput", "approval")
+
+
+def repair_history(messages: Iterable[UIMessage]) -> list[UIMessage]:
+    """A copy in which every call has a result, since providers refuse a call without one.
+
+    The cards of the last message are left alone: they can still be answered or acted on.
+    """
+    messages = list(messages)
+    return [
+        _repaired(message, keep_cards=index == len(messages) - 1)
+        for index, message in enumerate(messages)
+    ]
+
+
+def _repaired(message: UIMessage, *, keep_cards: bool) -> UIMessage:
+    closed = {
+        id(call.part): _closed(call)
+        for call in shown_calls(message)
+        if not (keep_cards and call.is_card and call.in_last_step)
+    }
+    parts = [closed.get(id(part)) or _ended(part) for part in message["parts"]]
+    return {**message, "parts": parts}
+
+
+def _ended(part: MessagePart) -> MessagePart:
+    return {**part, "state": "done"} if part.get("state") == "streaming" else dict(part)
+
+
+def _closed(call: ShownCall) -> MessagePart:
+    part = call.part
+    if call.has_result or call.status == "abandoned":
+        return dict(part)
+    closed = {name: value for name, value in part.items() if name not in _OF_A_RUNNING_CALL}
+    if closed.get("input") is None:
+        closed["input"] = {}
+    approval = part.get("approval")
+    if isinstance(approval, dict) and "approved" in approval:
+        closed["approval"] = approval
+        if call.approved is False:
+            return closed | {"state": "output-denied"}
+    error = DENIED_TEXT if call.approved is False else NO_RESULT_TEXT
+    return closed | {"state": "output-error", "errorText": error}

@@ -1,0 +1,229 @@
+"""What `useChat` posts: the history, and a person's answers to the last pause."""
+
+import json
+from codecs import BOM_UTF8
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, Protocol
+
+from .._base.errors import RequestError
+from .._base.json import TooManyValues, loads
+from .._base.limits import DEFAULT_LIMITS, Limits
+from .browser import as_given
+from .messages import ShownCall, is_tool, shown_calls, text_of
+from .parts import UIMessage
+
+_TRIGGERS = ("submit-message", "regenerate-message")
+_ROLES = ("user", "assistant", "system")
+_STANDARD_FIELDS = ("id", "messages", "trigger", "messageId")
+_TYPE_NAMES = {str: "a string", list: "an array", dict: "an object", bool: "true or false"}
+# Once parsed, even `{}` takes 70 bytes, so a body's size alone does not bound what it costs.
+_BYTES_PER_VALUE = 32
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    """A person's answer to an approval request. The ids are the ones that the agent gave."""
+
+    call_id: str
+    approval_id: str
+    name: str
+    input: Any
+    approved: bool
+    reason: str | None = None
+    manifest: Any = None
+    verified: bool = False
+    """The name, input and manifest are the ones that this server showed in this chat."""
+    _signed_id: str | None = field(default=None, repr=False, compare=False)
+
+
+@dataclass(frozen=True, slots=True)
+class PendingApproval:
+    """A call that waits for a person's answer. The ids are the ones that the agent gave."""
+
+    call_id: str
+    approval_id: str
+    name: str
+    input: Any
+    manifest: Any = None
+
+    def approve(self) -> Decision:
+        return self._decision(True, None)
+
+    def deny(self, reason: str | None = None) -> Decision:
+        return self._decision(False, reason)
+
+    def _decision(self, approved: bool, reason: str | None) -> Decision:
+        # Made on the server, so there is nothing to verify.
+        ids, input = (self.call_id, self.approval_id), as_given(self.input)
+        return Decision(*ids, self.name, input, approved, reason, self.manifest, verified=True)
+
+
+@dataclass(frozen=True, slots=True)
+class ToolOutput:
+    """What came of a call: in the browser, or in `Run.call_tools`."""
+
+    call_id: str
+    name: str
+    input: Any
+    output: Any = None
+    error: str | None = None
+
+
+class Card(NamedTuple):
+    """What a person is asked to approve."""
+
+    call_id: str
+    name: str
+    input: Any
+    manifest: Any
+
+
+class CardSigner(Protocol):
+    def sign(self, approval_id: str, card: Card) -> str: ...
+
+
+@dataclass(slots=True)
+class _Notes:
+    """What the layers that share a request have found out about it."""
+
+    calls: tuple[UIMessage, list[ShownCall]] | None = None
+    answer_id: str | None = None
+    """The id of the message that the page is being sent."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ChatRequest:
+    """One request of `useChat`. Get it from `parse_request`."""
+
+    chat_id: str | None
+    messages: list[UIMessage]
+    trigger: Literal["submit-message", "regenerate-message"] = "submit-message"
+    message_id: str | None = None
+    decisions: list[Decision] = field(default_factory=list)
+    tool_outputs: list[ToolOutput] = field(default_factory=list)
+    extra: dict[str, Any] = field(default_factory=dict)
+    """The fields that the page added to the body."""
+    _signer: CardSigner | None = field(default=None, repr=False, compare=False)
+    _trusted: bool = field(default=False, repr=False, compare=False)
+    """Its messages come from the server, so none of them is forged."""
+    _notes: _Notes = field(default_factory=_Notes, init=False, repr=False, compare=False)
+
+    @property
+    def continued(self) -> UIMessage | None:
+        """The assistant's message that this turn continues, if it is the last one."""
+        if self.messages and self.messages[-1]["role"] == "assistant":
+            return self.messages[-1]
+        return None
+
+    @property
+    def history(self) -> list[UIMessage]:
+        """The messages before the one that this turn writes or continues."""
+        return self.messages[:-1] if self.continued else self.messages
+
+    @property
+    def text(self) -> str:
+        """The text of the last user message."""
+        return next((text_of(m) for m in reversed(self.messages) if m["role"] == "user"), "")
+
+    @property
+    def _calls(self) -> list[ShownCall]:
+        """The calls of the continued message, which is walked once."""
+        notes, message = self._notes, self.continued
+        if message is None:
+            return []
+        if notes.calls is None or notes.calls[0] is not message:
+            notes.calls = message, list(shown_calls(message))
+        return notes.calls[1]
+
+
+def decode_body(body: bytes | str | Mapping[str, Any], limits: Limits) -> dict[str, Any]:
+    if not isinstance(body, bytes | bytearray | str):
+        try:
+            body = json.dumps(dict(body) if isinstance(body, Mapping) else body, ensure_ascii=False)
+        except (TypeError, ValueError, RecursionError) as error:
+            raise RequestError(f"The request body is not JSON data: {error}.") from None
+    raw = body.encode(errors="surrogatepass") if isinstance(body, str) else bytes(body)
+    check_size(len(raw), limits)
+    most = max(limits.request_bytes, DEFAULT_LIMITS.request_bytes) // _BYTES_PER_VALUE
+    try:
+        fields = loads(raw.removeprefix(BOM_UTF8), max_depth=limits.json_depth, max_values=most)
+    except TooManyValues:
+        raise RequestError(
+            f"The request body is over the limit of {most} JSON values "
+            f"(request_bytes / {_BYTES_PER_VALUE}).",
+            status_code=413,
+        ) from None
+    except ValueError as error:
+        raise RequestError(f"The request body cannot be read as JSON: {error}.") from None
+    if not isinstance(fields, dict):
+        raise RequestError("The request body must be a JSON object.")
+    return fields
+
+
+def check_size(size: int, limits: Limits) -> None:
+    if size > limits.request_bytes:
+        raise RequestError(
+            f"The request body is over the limit of {limits.request_bytes} bytes (request_bytes).",
+            status_code=413,
+        )
+
+
+def read_fields(fields: dict[str, Any], *, needs_id: bool) -> ChatRequest:
+    """The request with its shape checked, and its answers not yet read."""
+    chat_id = _field(fields, "id", str, required=needs_id)
+    trigger: Any = _field(fields, "trigger", str, required=False) or "submit-message"
+    if trigger not in _TRIGGERS:
+        raise RequestError(f"trigger must be {' or '.join(_TRIGGERS)}.")
+    messages = _field(fields, "messages", list)
+    for index, message in enumerate(messages):
+        check_message(message, f"messages[{index}]")
+
+    request = ChatRequest(
+        chat_id=chat_id,
+        messages=messages,
+        trigger=trigger,
+        message_id=_field(fields, "messageId", str, required=False),
+        extra={name: value for name, value in fields.items() if name not in _STANDARD_FIELDS},
+    )
+    if request.continued is not None:
+        _field(request.continued, "id", str, f"messages[{len(messages) - 1}].")
+    return request
+
+
+def check_message(message: Any, where: str) -> None:
+    if not isinstance(message, dict):
+        raise RequestError(f"{where} must be an object.")
+    if message.get("role") not in _ROLES:
+        raise RequestError(f"{where}.role must be one of {', '.join(_ROLES)}.")
+    for index, part in enumerate(_field(message, "parts", list, f"{where}.")):
+        _check_part(part, f"{where}.parts[{index}]")
+
+
+def _check_part(part: Any, where: str) -> None:
+    if not isinstance(part, dict):
+        raise RequestError(f"{where} must be an object.")
+    where += "."
+    type = _field(part, "type", str, where)
+    if type in ("text", "reasoning"):
+        _field(part, "text", str, where)
+    elif type == "file":
+        _field(part, "url", str, where)
+        _field(part, "mediaType", str, where)
+    elif is_tool(part):
+        _field(part, "toolCallId", str, where)
+        _field(part, "toolName", str, where, required=type == "dynamic-tool")
+        _field(part, "errorText", str, where, required=False)
+        if _field(part, "state", str, where) == "approval-responded":
+            approval = _field(part, "approval", dict, where)
+            _field(approval, "id", str, f"{where}approval.")
+            _field(approval, "approved", bool, f"{where}approval.")
+
+
+def _field(
+    holder: dict[str, Any], name: str, kind: type, where: str = "", *, required: bool = True
+) -> Any:
+    value = holder.get(name)
+    if isinstance(value, kind) or (value is None and not required):
+        return value
+    raise RequestError(f"{where}{name} must be {_TYPE_NAMES[kind]}.")

@@ -1,0 +1,29 @@
+"""Parts as server-sent events."""
+
+from collections.abc import Iterable, Mapping
+from types import MappingProxyType
+
+from .._base.json import dumps
+from .parts import Part
+
+SSE_HEADERS: Mapping[str, str] = MappingProxyType(
+    {
+        "content-type": "text/event-stream",
+        "cache-control": "no-cache, no-transform",
+        "x-accel-buffering": "no",
+        "x-vercel-ai-ui-message-stream": "v1",
+    }
+)
+
+DONE = b"data: [DONE]\n\n"
+KEEPALIVE = b": keepalive\n\n"
+
+
+def encode_frames(parts: Iterable[Part]) -> bytes:
+    frames = b"\n\ndata: ".join(map(dumps, parts))
+    return b"data: %b\n\n" % frames if frames else b""
+
+
+def delta_template(empty_delta: Part) -> bytes:
+    """The frame of a part that ends in `"delta": ""`, with `%b` in place of that string."""
+    return encode_frames([empty_delta]).replace(b'""}', b"%b}")

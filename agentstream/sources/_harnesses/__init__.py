@@ -1,1 +1,0 @@
-"""The parts of `runner`, `claude_agent` and `acp`, whose agents are programs of their own."""

@@ -1,1 +1,0 @@
-"""The mappers of `openai_chat`, `openai_responses` and `anthropic`. They import no SDK."""

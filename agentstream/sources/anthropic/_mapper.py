@@ -1,0 +1,257 @@
+"""Anthropic's Messages stream, event by event."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from ... import events
+from ..._wire.arguments import parse_arguments
+from ...events import Event
+from .._shared.endings import Citations, cut_off, stopped, usage
+from .._shared.errors import as_event, failed, invalid_output, refused
+from .._shared.fields import Json, as_sent, integer, mapping, mappings, only, string
+
+HOSTED_CALLS = ("server_tool_use", "mcp_tool_use")
+COMPACTION_FIELDS = ("content", "encrypted_content", "signature", "tool_changes")
+
+_CALLS = ("tool_use", *HOSTED_CALLS)
+_EVENTS = (
+    "message",
+    "message_start",
+    "message_delta",
+    "content_block_start",
+    "content_block_delta",
+    "content_block_stop",
+)
+_FAILURES: dict[str, Event] = {
+    "server_timeout": failed("stream_truncated"),
+    "schema_enforcement_failed": as_event(
+        invalid_output("The model's answer did not have the required form. Try again.")
+    ),
+}
+
+
+class AnthropicMapper:
+    """Give `feed` each event of one or more messages, as an SDK object or a dict."""
+
+    def __init__(self) -> None:
+        self.recognised = False
+        self._message: _Message | None = None
+        self._cut_off = False
+
+    def feed(self, chunk: Any) -> list[Event]:
+        return list(self._map(as_sent(chunk)))
+
+    def finish(self) -> list[Event]:
+        ending = list(self._end(has_stopped=False))
+        return (
+            ending
+            if self.recognised and not self._cut_off
+            else [*ending, failed("stream_truncated")]
+        )
+
+    def _map(self, event: Json) -> Iterator[Event]:
+        type = event.get("type")
+        if type == "error" or (type is None and event.get("error")):
+            self.recognised = True
+            yield from self._message.report() if self._message else ()
+            yield refused(event.get("error") or event)
+        elif type == "message_stop":
+            yield from self._end(has_stopped=True)
+        elif type in _EVENTS:
+            self.recognised = True
+            yield from self._take(type, event)
+
+    def _take(self, type: str, event: Json) -> Iterator[Event]:
+        start = event if type == "message" else mapping(event.get("message"))
+        if start and self._message:
+            if start.get("id") == self._message.id and not self._message.stop_reason:
+                return  # A proxy has repeated it.
+            yield from self._end(has_stopped=False)
+        if self._message is None:
+            self._message = _Message(start.get("id"))
+            yield events.step_start()
+        message, index = self._message, integer(event.get("index"))
+        if type == "content_block_start":
+            yield from message.open(index, mapping(event.get("content_block")))
+        elif type == "content_block_delta":
+            yield from message.extend(index, mapping(event.get("delta")))
+        elif type == "content_block_stop":
+            yield from message.close(index, incomplete=event.get("incomplete") is True)
+        elif type == "message_delta":
+            message.note(mapping(event.get("delta")), mapping(event.get("usage")))
+        else:
+            message.note(start, mapping(start.get("usage")))
+            for block in mappings(start.get("content")):
+                yield from message.open(None, block)
+                yield from message.close(None)
+        if type == "message":
+            yield from self._end(has_stopped=True)
+
+    def _end(self, *, has_stopped: bool) -> Iterator[Event]:
+        message, self._message = self._message, None
+        if message and (has_stopped or message.stop_reason):
+            yield from message.end()
+        elif message:
+            self._cut_off = True
+            yield from message.report()
+
+
+@dataclass(slots=True)
+class _Block:
+    type: str
+    fields: dict[str, Any]
+    input: list[str] = field(default_factory=list)
+
+    def add(self, name: str, text: Any) -> None:
+        if string(text):
+            self.fields[name] = string(self.fields.get(name)) + text
+
+
+class _Message:
+    def __init__(self, id: Any) -> None:
+        self.id = id
+        self.stop_reason = ""
+        self._blocks: dict[int | None, _Block] = {}
+        self._usage: dict[str, Any] = {}
+        self._citations = Citations()
+        self._answered = False
+
+    def note(self, fields: Json, figures: Json) -> None:
+        """The input is counted at the start and the output at the end. Later figures replace."""
+        self.stop_reason = string(fields.get("stop_reason")) or self.stop_reason
+        self._usage |= {name: n for name, n in figures.items() if n or name not in self._usage}
+
+    def open(self, index: int | None, fields: Json) -> Iterator[Event]:
+        yield from self.close(index)
+        block = self._blocks[index] = _Block(string(fields.get("type")), dict(fields))
+        if block.type == "text":
+            # Each citation has a block of its own, even in mid-sentence. The page gets one text.
+            yield from self._say(fields.get("text"))
+            for citation in mappings(fields.get("citations")):
+                self._cite(citation)
+            return
+        if block.type == "thinking" or block.type in _CALLS:
+            yield from self._citations.release()
+        if block.type == "thinking" and (thinking := string(fields.get("thinking"))):
+            yield events.thought_delta(thinking)
+        elif block.type in _CALLS:
+            yield events.tool_input_delta(_id(block), "", name=string(fields.get("name")))
+        elif block.type.endswith("_tool_result"):
+            yield _result(fields)
+
+    def extend(self, index: int | None, delta: Json) -> Iterator[Event]:
+        type, block = delta.get("type"), self._blocks.get(index)
+        if type == "text_delta":
+            yield from self._say(delta.get("text"))
+        elif type == "thinking_delta":
+            yield events.thought_delta(string(delta.get("thinking")))
+        elif type == "citations_delta":
+            self._cite(mapping(delta.get("citation")))
+        elif block and type == "signature_delta":
+            block.add("signature", delta.get("signature"))
+        elif block and type == "compaction_delta":
+            block.add("content", delta.get("content"))
+            block.fields |= only(delta, "encrypted_content")
+        elif block and type == "input_json_delta" and block.type in _CALLS:
+            block.input.append(string(delta.get("partial_json")))
+            yield events.tool_input_delta(_id(block), block.input[-1])
+
+    def close(self, index: int | None, *, incomplete: bool = False) -> Iterator[Event]:
+        block = self._blocks.pop(index, None)
+        if block is None:
+            return
+        if block.type == "thinking":
+            signature = "" if incomplete else string(block.fields.get("signature"))
+            metadata = {"anthropic": {"signature": signature}} if signature else None
+            yield events.thought_end(provider_metadata=metadata)
+        elif block.type in _CALLS:
+            yield (
+                cut_off(_id(block), string(block.fields.get("name")))
+                if incomplete
+                else _call(block)
+            )
+        elif not incomplete and (unseen := _for_the_model(block)):
+            yield events.thought("", provider_metadata={"anthropic": unseen})
+
+    def end(self) -> Iterator[Event]:
+        for index in list(self._blocks):
+            yield from self.close(index, incomplete=self.stop_reason == "max_tokens")
+        yield events.message_end()
+        yield from self.report()
+        failure = _FAILURES.get(self.stop_reason)
+        yield failure.copy() if failure else stopped(self.stop_reason, answered=self._answered)
+
+    def report(self) -> Iterator[Event]:
+        yield from self._citations.release()
+        yield from usage_of(self._usage)
+
+    def _say(self, text: Any) -> Iterator[Event]:
+        if string(text):
+            self._answered = self._answered or not text.isspace()
+            yield events.message_delta(text)
+
+    def _cite(self, citation: Json) -> None:
+        if url := citation.get("url") or citation.get("source"):
+            self._citations.page(url, citation.get("title"))
+        elif (index := integer(citation.get("document_index"))) is not None:
+            media_type = (
+                "application/pdf" if citation.get("type") == "page_location" else "text/plain"
+            )
+            self._citations.document(
+                citation.get("document_title") or f"Document {index + 1}", media_type
+            )
+
+
+def usage_of(figures: Json, cost: Any = None) -> Iterator[Event]:
+    """Anthropic counts cached tokens apart from the rest of the input."""
+    read = figures.get("cache_read_input_tokens")
+    written = figures.get("cache_creation_input_tokens")
+    inputs = [n for n in (figures.get("input_tokens"), read, written) if type(n) is int]
+    return usage(
+        sum(inputs) if inputs else None,
+        figures.get("output_tokens"),
+        cacheRead=read,
+        cacheWrite=written,
+        reasoning=mapping(figures.get("output_tokens_details")).get("thinking_tokens"),
+        cost=cost,
+    )
+
+
+def _id(block: _Block) -> str:
+    return string(block.fields.get("id"))
+
+
+def _call(block: _Block) -> Event:
+    text, hosted = "".join(block.input), block.type in HOSTED_CALLS
+    metadata = only(block.fields, "toolset_name")
+    if hosted:
+        metadata = only(block.fields, "type", "server_name", "caller")
+    return events.tool_call(
+        _id(block),
+        string(block.fields.get("name")),
+        parse_arguments(text) if text.strip() else block.fields.get("input") or {},
+        provider_executed=hosted or None,
+        provider_metadata={"anthropic": metadata} if metadata else None,
+    )
+
+
+def _result(block: Json) -> Event:
+    content = block.get("content")
+    is_error = block.get("is_error") is True or string(mapping(content).get("type")).endswith(
+        "_error"
+    )
+    result = events.tool_result(
+        string(block.get("tool_use_id")), content, is_error=is_error or None
+    )
+    result["name"] = block["type"].removesuffix("_tool_result")
+    return result
+
+
+def _for_the_model(block: _Block) -> Json:
+    """What the next request needs of a block that has nothing for a person to read."""
+    if block.type == "redacted_thinking":
+        return {"redactedData": block.fields.get("data")}
+    if block.type == "compaction":
+        return {"compaction": only(block.fields, *COMPACTION_FIELDS)}
+    return {"fallback": True} if block.type == "fallback" else {}

@@ -1,0 +1,114 @@
+"""LangGraph's graphs, and LangChain's agents, which are graphs."""
+
+from collections.abc import AsyncGenerator, Collection, Mapping
+from contextlib import aclosing
+from typing import Any
+
+from ... import events
+from ..._approvals.matching import read_answers
+from ..._approvals.single_use import spend
+from ..._base.errors import limit_reached
+from ..._base.extras import needs_extra
+from ..._base.iterate import Closing
+from ..._wire.request import ChatRequest
+from ...events import Event
+from .._shared.attachments import AllowUrl
+from .._shared.conversation import History, read_steps
+from .._shared.driver import Stream, map_stream
+from .._shared.errors import STEPS, as_event, failed
+from .._shared.pauses import denials
+
+with needs_extra("langgraph"):
+    from langchain_core.exceptions import IncompleteStreamError
+    from langchain_core.messages import BaseMessage
+    from langchain_core.runnables import RunnableConfig
+    from langgraph.errors import GraphRecursionError
+    from langgraph.types import Command
+
+    from ._history import from_steps
+    from ._interrupts import Resume, is_own_card, resume_values
+    from ._mapper import MODES, GraphMapper
+    from ._thread import Graph, Thread, sharing_subgraphs
+
+__all__ = ["stream", "to_events", "to_messages"]
+
+
+def to_events(stream: Stream, *, subgraphs: Collection[str] = ()) -> AsyncGenerator[Event, None]:
+    """The events of `graph.astream(...)` or `graph.stream(...)`.
+
+    It is best with `stream_mode=["messages", "updates", "tasks", "custom"]` and `subgraphs=True`.
+    The subgraphs of the nodes named in `subgraphs` are streamed as the answer. Any other's
+    messages are shown only if they are added to its parent's.
+    """
+    return _events(stream, GraphMapper(subgraphs))
+
+
+def to_messages(
+    history: History, *, keep_system: bool = False, allow_url: AllowUrl = None
+) -> list[BaseMessage]:
+    """A chat as LangChain messages, without the calls that wait on a decision.
+
+    A file is passed on by its `http` URL only if `allow_url` accepts that URL.
+    """
+    return from_steps(read_steps(history, keep_system=keep_system), allow_url)
+
+
+async def stream(
+    graph: Graph,
+    request: ChatRequest,
+    *,
+    state: Mapping[str, Any] | None = None,
+    config: RunnableConfig | None = None,
+    resume: Resume = lambda decision: decision.approved,
+    subgraphs: Collection[str] | None = None,
+    keep_system: bool = False,
+    allow_url: AllowUrl = None,
+    **options: Any,
+) -> AsyncGenerator[Event, None]:
+    """Run a graph for one request: a new turn, or the rest of one that was interrupted.
+
+    A new turn's input is `messages` and `state`. The thread is the chat's id, unless `config`
+    names another. `resume` turns a person's decision into what a plain `interrupt()` returns.
+    `subgraphs` is as in `to_events`; by default, the nodes that are graphs with `messages`.
+    `options` go to `graph.astream`.
+    """
+    answers = read_answers(request)
+    thread = Thread(graph, request, config or {}, list(answers.values()))
+    mapper = GraphMapper(
+        set(sharing_subgraphs(graph)) if subgraphs is None else subgraphs,
+        answered={answer.call_id for answer in answers.values()},
+        on_cards=thread.keep,
+    )
+    input: Any
+    if answers:
+        input = Command(resume=resume_values(await thread.pauses(), answers, resume))
+        spend(answers.values())  # An interrupt stays pending until its node has ended.
+        mapper.skip(await thread.task_results())
+    else:
+        input = {**(state or {}), "messages": await thread.begin_turn(keep_system, allow_url)}
+
+    for event in denials(answers.values()):
+        yield event
+    for answer in answers.values():
+        if answer.approved and is_own_card(answer):
+            yield events.tool_result(answer.call_id, "Approved.")
+
+    run = thread.graph.astream(input, thread.config, stream_mode=MODES, subgraphs=True, **options)
+    async with aclosing(_events(run, mapper)) as mapped:
+        async for event in mapped:
+            yield event
+
+
+def _events(stream: Stream, mapper: GraphMapper) -> AsyncGenerator[Event, None]:
+    mapped = map_stream(stream, mapper)
+
+    async def checked() -> AsyncGenerator[Event, None]:
+        try:
+            async for event in mapped:
+                yield event
+        except IncompleteStreamError:
+            yield failed("stream_truncated")
+        except GraphRecursionError:
+            yield as_event(limit_reached(STEPS))
+
+    return Closing(checked(), mapped.aclose)

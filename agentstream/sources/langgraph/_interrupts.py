@@ -1,0 +1,142 @@
+"""Interrupts as approval cards, and a person's answers as the value to resume with."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from langchain_core.messages import ToolCall
+
+from ... import events
+from ..._approvals.errors import approval_expired
+from ..._approvals.matching import is_about, showed
+from ..._wire.request import Decision
+from ...events import ApprovalRequest, Event
+from .._shared.fields import Json, mapping, mappings, only
+from ._history import NOT_THE_MODELS
+
+OWN_CARD = "interrupt"
+"""The tool name of an interrupt that is about no call."""
+
+Resume = Callable[[Decision], Any]
+
+
+@dataclass(slots=True)
+class Pause:
+    """One interrupt."""
+
+    id: str
+    value: Any
+    calls: list[ToolCall]
+    """The unanswered calls that the interrupted node was given, if they are known."""
+
+    @property
+    def is_batch(self) -> bool:
+        return bool(_actions(mapping(self.value).get("action_requests")))
+
+    @property
+    def actions(self) -> list[Json]:
+        """What the human-in-the-loop middleware asks about. Empty for a plain `interrupt()`."""
+        value = mapping(self.value)
+        per_call = value.get("type") == "tool_approval"
+        return _actions([value] if per_call else value.get("action_requests"))
+
+    def approval_id(self, index: int) -> str:
+        return f"{self.id}-{index}"
+
+
+def _actions(requests: Any) -> list[Json]:
+    actions = mappings(requests)
+    return actions if all(isinstance(a.get("name"), str) and "args" in a for a in actions) else []
+
+
+class Cards:
+    """`seen` are the run's unanswered calls, and `shown` names those that have a part, by id."""
+
+    def __init__(self, seen: list[ToolCall], shown: Mapping[str, str]) -> None:
+        self._seen = seen
+        self._shown = shown
+        self._taken: set[str] = set()
+
+    def of(self, pause: Pause) -> Iterator[ApprovalRequest]:
+        for index, action in enumerate(pause.actions):
+            name, input = action["name"], action["args"]
+            if pause.is_batch:  # It names no call, so take the next one that looks like this.
+                calls = pause.calls or self._seen
+                ids = [
+                    call["id"] for call in calls if (call["name"], call["args"]) == (name, input)
+                ]
+            else:
+                ids = [action.get("tool_call_id")]
+            manifest = only(action, "description") or None
+            yield _card(pause.approval_id(index), self._claim(name, ids), name, input, manifest)
+        if not pause.actions:
+            call = pause.calls[0] if len(pause.calls) == 1 else None
+            if call and (id := self._claim(call["name"], [call["id"]])):
+                yield _card(pause.approval_id(0), id, call["name"], call["args"], pause.value)
+            else:
+                yield _card(pause.approval_id(0), None, OWN_CARD, _as_input(pause.value), None)
+
+    def _claim(self, name: str, ids: list[str | None]) -> str | None:
+        for id in ids:
+            # A sub-agent's call may have the id of another agent's.
+            if id and id not in self._taken and self._shown.get(id, name) == name:
+                self._taken.add(id)
+                return id
+        return None
+
+
+def _card(id: str, call_id: str | None, name: str, input: Any, manifest: Any) -> ApprovalRequest:
+    return events.approval_request(call_id or id, name, input, approval_id=id, manifest=manifest)
+
+
+def show(card: ApprovalRequest) -> Iterator[Event]:
+    if card["toolName"] == OWN_CARD and card["toolCallId"] == card["approvalId"]:
+        id, input = card["toolCallId"], card["input"]
+        yield events.tool_call(id, OWN_CARD, input, provider_metadata=NOT_THE_MODELS)
+    yield card
+
+
+def _as_input(value: Any) -> Any:
+    return value if isinstance(value, Mapping) else {"value": value}
+
+
+def resume_values(
+    pauses: list[Pause], answers: Mapping[str, Decision], resume: Resume
+) -> dict[str, Any]:
+    """By interrupt id. Raises unless the answers are to exactly the cards of these interrupts."""
+    asked = {p.approval_id(index) for p in pauses for index in range(len(p.actions) or 1)}
+    if asked != answers.keys():
+        raise approval_expired()
+    return {pause.id: _resume_value(pause, answers, resume) for pause in pauses}
+
+
+def _resume_value(pause: Pause, answers: Mapping[str, Decision], resume: Resume) -> Any:
+    decisions = []
+    for index, action in enumerate(pause.actions):
+        answer = _checked(answers[pause.approval_id(index)], action["name"], action["args"])
+        reason = {"message": answer.reason} if answer.reason else {}
+        decisions.append({"type": "approve"} if answer.approved else {"type": "reject", **reason})
+    if decisions:
+        return {"decisions": decisions} if pause.is_batch else decisions[0]
+
+    answer = answers[pause.approval_id(0)]
+    if is_own_card(answer):
+        return resume(_checked(answer, OWN_CARD, _as_input(pause.value)))
+    if pause.value is not None and not showed(answer, pause.value):
+        raise approval_expired()
+    answer = replace(answer, manifest=pause.value)
+    for call in pause.calls:
+        if (call["id"], call["name"]) == (answer.call_id, answer.name):
+            return resume(_checked(answer, call["name"], call["args"]))
+    # The thread does not show a sub-agent's calls, so nothing vouches for this input.
+    return resume(answer if answer.verified else replace(answer, input=None))
+
+
+def _checked(answer: Decision, name: str, input: Any) -> Decision:
+    if not is_about(answer, name, input):
+        raise approval_expired()
+    return replace(answer, input=input)
+
+
+def is_own_card(answer: Decision) -> bool:
+    return answer.name == OWN_CARD and answer.call_id == answer.approval_id

@@ -1,0 +1,244 @@
+"""A graph's stream, item by item. A message arrives in several modes, and is shown once."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, cast, get_args, get_type_hints
+
+from langchain_core.messages import (
+    AIMessage,
+    AIMessageChunk,
+    BaseMessage,
+    HumanMessage,
+    ToolCall,
+    ToolMessage,
+    message_chunk_to_message,
+)
+from langgraph.types import StreamMode
+
+from ... import events
+from ...events import ApprovalRequest, Event
+from .._shared.fields import Json, mapping, mappings, string
+from ._history import as_message, messages_in, unanswered_calls
+from ._interrupts import Cards, Pause, show
+from ._reply import Reply, result_of, usage_of
+
+MODES: list[StreamMode] = ["messages", "updates", "tasks", "custom"]
+
+_EVENT_TYPES = [t for e in get_args(events.Event) for t in get_args(get_type_hints(e)["type"])]
+_INTERRUPT = "__interrupt__"
+
+Namespace = tuple[str, ...]
+Node = tuple[Namespace, str]
+
+
+@dataclass(slots=True, eq=False)
+class _Speaker:
+    reply: Reply
+    node: Node
+    step: Any
+    held: list[Event] = field(default_factory=list)
+    ended: bool = False
+
+
+class GraphMapper:
+    """`subgraphs` are the nodes whose graph shares the conversation. Any other is a sub-agent."""
+
+    def __init__(
+        self,
+        subgraphs: Collection[str],
+        answered: Collection[str] | None = None,
+        on_cards: Callable[[list[ApprovalRequest]], None] = lambda cards: None,
+    ) -> None:
+        """`answered` are the calls whose cards this run resumes from, if that is known."""
+        if isinstance(subgraphs, str | bool):
+            raise TypeError("subgraphs must be a list of node names")
+        self._subgraphs = subgraphs
+        self._answered = answered or ()
+        self._on_cards = on_cards
+        self._may_replay = answered is None or bool(answered)
+        self._pauses: dict[str, Pause] = {}
+        self._known: set[str | None] = set()
+        """Messages that were shown, or that are older than this run."""
+        self._withheld: set[str | None] = set()
+        """Messages of sub-agents and tools, shown only if they join the conversation."""
+        self._speakers: dict[str, _Speaker] = {}
+        self._queue: list[_Speaker] = []
+        self._last_said: dict[Node, _Speaker] = {}
+        self._shown_calls: dict[str, str] = {}
+        self._open_calls: dict[str | None, ToolCall] = {}
+        self._calls_by_task: dict[str, list[ToolCall]] = {}
+        self._at_breakpoint = False
+
+    def skip(self, messages: list[BaseMessage]) -> None:
+        """These were shown before the pause."""
+        self._known |= {message.id for message in messages}
+
+    def feed(self, chunk: Any) -> list[Event]:
+        namespace, mode, payload = _unpack(chunk)
+        if mode == "messages":
+            return list(self._streamed(namespace, as_message(payload[0]), mapping(payload[1])))
+        if mode == "updates":
+            return list(self._updates(namespace, mapping(payload)))
+        if mode == "custom":
+            is_event = mapping(payload).get("type") in _EVENT_TYPES
+            return [payload if is_event else events.data("custom", payload, transient=True)]
+        if mode == "tasks":
+            self._task(mapping(payload))
+        return []
+
+    def finish(self) -> list[Event]:
+        rest = [event for speaker in list(self._speakers.values()) for event in self._end(speaker)]
+        maker = Cards(list(self._open_calls.values()), self._shown_calls)
+        cards = [card for pause in self._pauses.values() for card in maker.of(pause)]
+        self._on_cards(cards)
+        rest += [event for card in cards for event in show(card)]
+        return [*rest, events.done("paused")] if self._at_breakpoint else rest
+
+    def _is_main(self, namespace: Namespace) -> bool:
+        return all(level.partition(":")[0] in self._subgraphs for level in namespace)
+
+    def _streamed(
+        self, namespace: Namespace, message: BaseMessage | None, about: Json
+    ) -> Iterator[Event]:
+        if isinstance(message, ToolMessage):
+            if self._is_main(namespace) or message.tool_call_id in self._answered:
+                yield from self._result(message)
+            else:
+                self._withheld.add(message.id)
+        elif isinstance(message, AIMessage):
+            if message.id and message.id in self._known and type(message) is not AIMessageChunk:
+                return
+            yield from usage_of(message)
+            node = string(about.get("langgraph_node"))
+            task = string(about.get("langgraph_checkpoint_ns")).rpartition(":")[2]
+            # A model that speaks while calls wait for their results is inside a tool.
+            if self._is_main(namespace) and not self._calls_by_task.get(task, node == "tools"):
+                yield from self._speak(message, (namespace, node), about.get("langgraph_step"))
+            else:
+                self._withheld.add(message.id)
+
+    def _updates(self, namespace: Namespace, updates: Json) -> Iterator[Event]:
+        if _INTERRUPT in updates:
+            self._note_interrupts(updates[_INTERRUPT], [])
+            self._at_breakpoint = not updates[_INTERRUPT]
+        if self._may_replay and mapping(updates.get("__metadata__")).get("cached"):
+            return  # A resumed step first repeats the nodes that had ended before the pause.
+        self._may_replay = self._may_replay and bool(namespace)
+        for name, update in updates.items():
+            node = namespace, name
+            for speaker in [s for s in self._speakers.values() if s.node == node]:
+                yield from self._end(speaker)
+            for message in _since_the_user(messages_in(update)):
+                yield from self._landed(node, message)
+            self._last_said.pop(node, None)
+
+    def _landed(self, node: Node, message: BaseMessage) -> Iterator[Event]:
+        """A message has joined the state of a graph."""
+        namespace, name = node
+        if isinstance(message, ToolMessage):
+            self._open_calls.pop(message.tool_call_id, None)
+            if self._is_main(namespace):
+                yield from self._result(message)
+        elif isinstance(message, AIMessage):
+            self._open_calls |= {call["id"]: call for call in message.tool_calls}
+            if name.endswith(".after_model") and message.id not in self._withheld:
+                self._known.add(message.id)  # Middleware writes the model's message once more.
+            if self._is_main(namespace) and (message.id not in self._known or not message.id):
+                if message.id not in self._withheld:
+                    yield from usage_of(message)
+                whole = cast(AIMessage, message_chunk_to_message(message))
+                yield from self._speak(whole, node, None)
+
+    def _task(self, task: Json) -> None:
+        id = string(task.get("id"))
+        if "input" not in task:
+            self._note_interrupts(task.get("interrupts") or (), self._calls_by_task.pop(id, []))
+            return
+        given = task["input"]
+        messages = messages_in(mapping(given).get("state", given))
+        self._known |= {message.id for message in messages} - self._withheld
+        sent = [mapping(mapping(given).get("tool_call")), *mappings(given)]
+        calls: list[Any] = [call for call in sent if call.get("type") == "tool_call"]
+        self._calls_by_task[id] = calls or unanswered_calls(messages)
+
+    def _note_interrupts(self, interrupts: Iterable[Any], calls: list[ToolCall]) -> None:
+        """An interrupt is reported by each graph that it passes through, the innermost first."""
+        for interrupt in interrupts:
+            is_plain = isinstance(interrupt, Mapping)
+            id = interrupt["id"] if is_plain else interrupt.id
+            value = interrupt["value"] if is_plain else interrupt.value
+            pause = self._pauses.setdefault(id, Pause(id, value, []))
+            pause.calls = pause.calls or calls
+
+    def _result(self, message: ToolMessage) -> Iterator[Event]:
+        if message.id not in self._known or not message.id:
+            self._known.add(message.id)
+            self._shown_calls.pop(message.tool_call_id, None)
+            yield result_of(message)
+
+    def _speak(self, message: AIMessage, node: Node, step: Any) -> Iterator[Event]:
+        id = message.id or "reply"
+        self._known.add(message.id)
+        is_chunk = isinstance(message, AIMessageChunk)
+        if not is_chunk and self._is_copy(message, node, step):
+            message = message.model_copy(update={"content": ""})
+        if (speaker := self._speakers.get(id)) is None:
+            speaker = self._speakers[id] = _Speaker(Reply(id), node, step)
+        if said := list(speaker.reply.read(message)):
+            if speaker not in self._queue:
+                self._queue.append(speaker)
+                speaker.held.append(events.step_start())
+            speaker.held += said
+            self._shown_calls |= speaker.reply.calls
+            self._last_said[node] = speaker
+        if not is_chunk or getattr(message, "chunk_position", None) == "last":
+            yield from self._end(speaker)
+        yield from self._release()
+
+    def _is_copy(self, message: AIMessage, node: Node, step: Any) -> bool:
+        """Nodes often return the model's text in a message of their own."""
+        earlier = self._last_said.get(node)
+        if earlier is None or step not in (None, earlier.step):
+            return False
+        return earlier.reply.text == message.text
+
+    def _end(self, speaker: _Speaker) -> Iterator[Event]:
+        self._speakers = {id: s for id, s in self._speakers.items() if s is not speaker}
+        speaker.ended = True
+        speaker.held += speaker.reply.end()
+        if speaker not in self._queue:
+            self._queue.append(speaker)
+        return self._release()
+
+    def _release(self) -> Iterator[Event]:
+        """Parallel branches take turns, or their words would be shuffled together."""
+        while self._queue:
+            speaker = self._queue[0]
+            held, speaker.held = speaker.held, []
+            yield from held
+            if not speaker.ended:
+                return
+            self._queue.pop(0)
+
+
+def _unpack(item: Any) -> tuple[Namespace, str, Any]:
+    """The shape of an item depends on `stream_mode`, `subgraphs` and `version`."""
+    if isinstance(item, Mapping):
+        if {"type", "ns", "data"} <= item.keys():
+            return tuple(item["ns"]), item["type"], item["data"]
+        return (), "updates", item
+    if not isinstance(item, tuple | list) or len(item) not in (2, 3):
+        return (), "", item
+    if len(item) == 3:
+        return tuple(item[0]), item[1], item[2]
+    if isinstance(item[0], str):
+        return (), item[0], item[1]
+    if isinstance(item[0], tuple | list):
+        return tuple(item[0]), *_unpack(item[1])[1:]
+    return (), "messages", item
+
+
+def _since_the_user(messages: list[BaseMessage]) -> list[BaseMessage]:
+    """A subgraph's update, or a node that returns its state, holds the whole conversation."""
+    users = [index for index, message in enumerate(messages) if isinstance(message, HumanMessage)]
+    return messages[users[-1] :] if users else messages

@@ -1,0 +1,164 @@
+"""The OpenAI Agents SDK."""
+
+import asyncio
+import json
+from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
+from contextlib import aclosing
+from typing import Any, cast
+
+from ... import events
+from ..._approvals.matching import read_answers
+from ..._base.extras import needs_extra
+from ..._base.iterate import Closing
+from ..._wire.messages import denial_text
+from ..._wire.request import ChatRequest, Decision
+from ...events import ApprovalRequest, Event
+from .. import openai_responses
+from .._shared.attachments import AllowUrl
+from .._shared.conversation import History
+from .._shared.pauses import IN_MEMORY, denials, drop_run_left_behind, keep_run, take_run
+from ..paused import PausedRuns
+
+with needs_extra("openai-agents"):
+    from agents import Agent, Runner, RunResultStreaming, RunState, Session
+
+    from ._mapper import RunMapper
+
+__all__ = ["stream", "to_events", "to_messages"]
+
+# With any of these, the SDK or OpenAI holds the history.
+_OWN_HISTORY = ("session", "conversation_id", "previous_response_id")
+
+
+def to_events(result: RunResultStreaming) -> AsyncGenerator[Event, None]:
+    """The events of `Runner.run_streamed(...)`, and then a card for each of its interruptions."""
+    if not isinstance(result, RunResultStreaming):
+        raise TypeError(
+            "Pass what Runner.run_streamed returns, not its stream_events(), which lack approvals"
+        )
+    return Closing(_events(RunMapper(result), result), lambda: _stop(result))
+
+
+def to_messages(
+    history: History, *, keep_system: bool = False, allow_url: AllowUrl = None
+) -> list[Any]:
+    """A chat as a run's `input`. A call that waits on a decision is closed without a result.
+
+    A file is passed on by its `http` URL only if `allow_url` accepts that URL.
+    """
+    messages = history.messages if isinstance(history, ChatRequest) else history
+    # Only a `RunState` can resume a call, and a card that is not in the last message is closed.
+    return openai_responses.to_messages(
+        [*messages, {"id": "", "role": "user", "parts": []}],
+        keep_system=keep_system,
+        allow_url=allow_url,
+    )
+
+
+async def stream(
+    agent: Agent[Any],
+    request: ChatRequest,
+    *,
+    paused: PausedRuns = IN_MEMORY,
+    keep_system: bool = False,
+    allow_url: AllowUrl = None,
+    **options: Any,
+) -> AsyncGenerator[Event, None]:
+    """Run an agent for one request: a new turn, or the rest of one that waited for approval.
+
+    The `RunState` waits in `paused`, and resumes with this request's `context`. `options` go to
+    `Runner.run_streamed`.
+    """
+    if paused is None:
+        raise TypeError("paused must be a PausedRuns: the SDK resumes only from a RunState")
+    answers = read_answers(request)
+    decisions: list[Decision] = []
+    input: Any
+    if answers:
+        kept, decisions = await take_run(paused, request, answers)
+        input = await _restore(agent, kept, decisions, options.get("context"))
+    else:
+        await drop_run_left_behind(paused, request)
+        has_history = any(options.get(name) is not None for name in _OWN_HISTORY)
+        new = request.messages[-1:] if request.continued is None else []
+        input = to_messages(
+            new if has_history else request, keep_system=keep_system, allow_url=allow_url
+        )
+        if options.get("session") is not None and request.trigger == "regenerate-message":
+            await _go_back(options["session"], input)
+
+    for event in denials(answers.values()):
+        yield event
+    result = Runner.run_streamed(agent, input, **options)
+
+    async def keep(cards: list[ApprovalRequest]) -> None:
+        # A context is the request's own, and may hold a connection or a secret.
+        state = result.to_state().to_json(context_serializer=lambda context: {})
+        text = json.dumps(state, default=lambda unknown: None, skipkeys=True)
+        await keep_run(paused, request, cards, text.encode())
+
+    async with aclosing(_events(RunMapper(result), result, decisions, keep)) as mapped:
+        async for event in mapped:
+            yield event
+
+
+async def _events(
+    mapper: RunMapper,
+    result: RunResultStreaming,
+    decisions: Sequence[Decision] = (),
+    keep: Callable[[list[ApprovalRequest]], Awaitable[None]] | None = None,
+) -> AsyncGenerator[Event, None]:
+    items = cast(AsyncGenerator[Any, None], result.stream_events())
+    try:
+        async for item in items:
+            for event in mapper.feed(item):
+                yield event
+                if event["type"] == "error":
+                    return
+    except Exception as error:
+        if (ending := mapper.explain(error)) is None:
+            raise
+        yield ending
+        return
+    finally:
+        await _stop(result)  # First, since closing the items would wait for the whole run.
+        await items.aclose()
+
+    cards = mapper.cards()
+    if cards and keep:
+        await keep(cards)
+    for decision in decisions:
+        # A sub-agent's results are not reported.
+        if decision.approved and decision.call_id not in mapper.settled:
+            yield events.tool_result(decision.call_id, "Approved.")
+    for event in (*mapper.usage_of_sub_agents(), *cards):
+        yield event
+
+
+async def _stop(result: RunResultStreaming) -> None:
+    if (task := result.run_loop_task) is not None and not task.done():
+        if not result.is_complete:
+            result.cancel()
+        await asyncio.wait([task])
+
+
+async def _restore(
+    agent: Agent[Any], kept: bytes, decisions: list[Decision], context: Any
+) -> RunState[Any]:
+    state = await RunState.from_json(agent, json.loads(kept), context_override=context)
+    for item, decision in zip(state.get_interruptions(), decisions, strict=True):
+        if decision.approved:
+            state.approve(item)
+        else:
+            state.reject(item, rejection_message=denial_text(decision.reason))
+    return state
+
+
+async def _go_back(session: Session, asked: list[Any]) -> None:
+    """Take the message that is asked again out of the session, with all that followed it."""
+    items = await session.get_items()
+    for count, item in enumerate(reversed(items), 1):
+        if [item] == asked:
+            for _ in range(count):
+                await session.pop_item()
+            return

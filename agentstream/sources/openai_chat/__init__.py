@@ -1,0 +1,109 @@
+"""OpenAI's Chat Completions, and compatible servers. The `openai` package is not imported."""
+
+from collections.abc import AsyncGenerator, Iterable, Iterator
+from typing import Any
+
+from ...events import Event
+from .._shared.attachments import AllowUrl, read_file
+from .._shared.conversation import File, History, PastCall, Reasoning, Step, Text, read_steps, spell
+from .._shared.driver import Stream, map_stream
+from .._shared.fields import Json, mapping, mappings, string
+from .._shared.tools import Tool, arguments_of, describe, legal_name
+from ._calls import PROVIDER, thought_signatures
+from ._mapper import ChatMapper
+from ._reasoning import SIGNED_FIELDS, TEXT_FIELDS
+
+__all__ = ["to_events", "to_messages", "to_tools"]
+
+_AUDIO_FORMATS = {"audio/wav": "wav", "audio/x-wav": "wav", "audio/mpeg": "mp3", "audio/mp3": "mp3"}
+
+
+def to_events(stream: Stream) -> AsyncGenerator[Event, None]:
+    """The events of `client.chat.completions.create(stream=True)`, awaited or not."""
+    return map_stream(stream, ChatMapper())
+
+
+def to_messages(
+    history: History, *, keep_system: bool = False, allow_url: AllowUrl = None
+) -> list[Any]:
+    """A chat as `messages`. A call that waits on a decision has no result yet.
+
+    A file is sent by its `http` URL only if `allow_url` accepts that URL.
+    """
+    return spell(
+        read_steps(history, keep_system=keep_system),
+        system=lambda text: {"role": "system", "content": text},
+        user=lambda step: {"role": "user", "content": _content(step, allow_url)},
+        assistant=_model_call,
+    )
+
+
+def to_tools(tools: Iterable[Tool]) -> list[Any]:
+    """Tools as `tools`."""
+    return [{"type": "function", "function": describe(tool, "parameters")} for tool in tools]
+
+
+def _content(step: Step, allow_url: AllowUrl) -> str | list[Json]:
+    parts = [_part(item, allow_url) for item in step.content]
+    # Every compatible server takes a string. Not every one takes a list.
+    return "\n\n".join(p["text"] for p in parts) if all("text" in p for p in parts) else parts
+
+
+def _part(item: Text | File, allow_url: AllowUrl) -> Json:
+    if isinstance(item, Text):
+        return {"type": "text", "text": item.text}
+    file = read_file(item, allow_url)
+    if file.is_image:
+        return {"type": "image_url", "image_url": {"url": file.url}}
+    if file.is_pdf and file.content:
+        return {"type": "file", "file": {"filename": file.name, "file_data": file.url}}
+    if file.media_type in _AUDIO_FORMATS and file.content:
+        audio = {"data": file.base64, "format": _AUDIO_FORMATS[file.media_type]}
+        return {"type": "input_audio", "input_audio": audio}
+    return {"type": "text", "text": file.as_text()}
+
+
+def _model_call(step: Step) -> Iterator[Json]:
+    if not (step.text or step.calls):
+        return
+    calls = {"tool_calls": [_call(call) for call in step.calls]} if step.calls else {}
+    yield {"role": "assistant", "content": step.text or None, **_reasoning(step), **calls}
+    for call in step.calls:
+        if call.status != "pending":
+            yield {"role": "tool", "tool_call_id": call.id, "content": call.output_text}
+
+
+def _metadata(item: Reasoning | PastCall) -> Json:
+    return mapping(item.provider_metadata.get(PROVIDER))
+
+
+def _reasoning(step: Step) -> Json:
+    """Under the name that it came by, since servers refuse each other's fields."""
+    fields: dict[str, Any] = {}
+    for item in step.items:
+        if isinstance(item, Reasoning):
+            metadata = _metadata(item)
+            # A model needs its reasoning only to go on from a call.
+            if step.calls and (name := metadata.get("field")) in TEXT_FIELDS:
+                fields[name] = fields.get(name, "") + item.text
+            for name in SIGNED_FIELDS:
+                if blocks := mappings(metadata.get(name)):
+                    fields[name] = blocks
+    return fields
+
+
+def _call(call: PastCall) -> Json:
+    metadata, name = _metadata(call), legal_name(call.name)
+    if metadata.get("type") == "custom":
+        return {
+            "id": call.id,
+            "type": "custom",
+            "custom": {"name": name, "input": string(call.input)},
+        }
+    signatures = thought_signatures(metadata.get("extraContent"))
+    return {
+        "id": call.id,
+        "type": "function",
+        "function": {"name": name, "arguments": arguments_of(call)},
+        **({"extra_content": signatures} if signatures else {}),
+    }

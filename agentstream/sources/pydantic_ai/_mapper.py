@@ -1,0 +1,192 @@
+"""A Pydantic AI run, event by event."""
+
+from collections.abc import Collection, Iterator
+from typing import Any
+
+from pydantic_ai import AgentRunResult, AgentRunResultEvent, DeferredToolRequests, RunUsage
+from pydantic_ai.messages import (
+    BaseToolCallPart,
+    BaseToolReturnPart,
+    CustomEvent,
+    FilePart,
+    ModelResponseRejectedEvent,
+    NativeToolCallPart,
+    PartDeltaEvent,
+    PartEndEvent,
+    PartStartEvent,
+    TextPart,
+    TextPartDelta,
+    ThinkingPart,
+    ThinkingPartDelta,
+    ToolCallEvent,
+    ToolCallPartDelta,
+    ToolResultEvent,
+    WebCitationSource,
+)
+
+from ... import events
+from ..._wire.arguments import parse_arguments
+from ...events import ApprovalRequest, Event, ProviderMetadata
+from .._shared.endings import Citations, stopped, usage
+from .._shared.errors import failed
+from .._shared.fields import only
+from .._shared.pauses import new_card
+
+NAMESPACE = "pydantic_ai"
+"""Of the provider metadata."""
+_WITHHELD = "The result is not shown."
+
+
+class RunMapper:
+    """It leaves out what `ui_visibility` hides, but for a call that the page must answer."""
+
+    def __init__(self, answered: Collection[str] = ()) -> None:
+        self.result: AgentRunResult[Any] | None = None
+        self.cards: list[ApprovalRequest] = []
+        self._answered = answered
+        self._origin: object = None
+        self._calls: dict[int, BaseToolCallPart] = {}
+        """Those of the current response, by index."""
+        self._visibility: dict[str, str | None] = {}
+        self._citations = Citations()
+
+    def feed(self, chunk: Any) -> list[Event]:
+        return list(self._map(chunk))
+
+    def finish(self) -> list[Event]:
+        return self._citations.release()
+
+    def _map(self, event: Any) -> Iterator[Event]:
+        match event:
+            case PartDeltaEvent(delta=TextPartDelta(content_delta=text)):
+                yield events.message_delta(text)
+            case PartDeltaEvent(delta=ThinkingPartDelta(content_delta=str(text))):
+                yield events.thought_delta(text)
+            case PartDeltaEvent(delta=ToolCallPartDelta() as delta) if event.index in self._calls:
+                yield from self._extend_call(event.index, delta)
+            case PartStartEvent():
+                yield from self._start(event)
+            case PartEndEvent():
+                yield from self._end(event)
+            case ToolCallEvent(part=call):
+                yield from self._call(call)
+            case ToolResultEvent(part=returned):
+                yield from self._returned(returned)
+            case ModelResponseRejectedEvent():
+                yield events.notice("That answer was rejected. Another follows.", kind="retry")
+            case CustomEvent(ui=True):
+                yield events.data(event.name, event.to_payload())
+            case AgentRunResultEvent(result=result):
+                yield from self._conclude(result)
+
+    def _start(self, event: PartStartEvent) -> Iterator[Event]:
+        if event.origin != self._origin:  # Another response, whose indexes start again.
+            self._origin = event.origin
+            self._calls.clear()
+            yield events.step_start()
+        match event.part:
+            case TextPart(content=text):
+                yield events.message_delta(text)
+            case ThinkingPart(content=text):
+                yield events.thought_delta(text)
+            case FilePart(content=file):
+                yield events.file(file.data_uri, file.media_type)
+            case BaseToolReturnPart() as returned:
+                yield from self._returned(returned)
+            case BaseToolCallPart() as call:
+                self._calls[event.index] = call
+                yield from self._stream_input(call, call.args)
+
+    def _end(self, event: PartEndEvent) -> Iterator[Event]:
+        match part := event.part:
+            case TextPart():
+                for source in (s for citation in part.citations or () for s in citation.sources):
+                    if isinstance(source, WebCitationSource):
+                        self._citations.page(source.url, source.title)
+                    else:
+                        self._citations.document(source.title, "text/plain")
+                # Providers cut a sentence into parts at each citation.
+                if event.next_part_kind != "text":
+                    yield events.message_end()
+                    yield from self._citations.release()
+            case ThinkingPart():
+                yield events.thought_end(provider_metadata=_metadata(part))
+            case NativeToolCallPart():
+                # Any other call's arguments may go on after its end, if the next has begun.
+                yield from self._call(part)
+
+    def _extend_call(self, index: int, delta: ToolCallPartDelta) -> Iterator[Event]:
+        call = self._calls[index]
+        if not call.args:  # Its name and id may grow until its arguments begin.
+            call = self._calls[index] = delta.apply(call)  # type: ignore[call-overload]
+        return self._stream_input(call, delta.args_delta)
+
+    def _stream_input(self, call: BaseToolCallPart, piece: Any) -> Iterator[Event]:
+        if piece and isinstance(piece, str) and call.ui_visibility != "private":
+            yield events.tool_input_delta(call.tool_call_id, piece, name=call.tool_name)
+
+    def _call(self, call: BaseToolCallPart) -> Iterator[Event]:
+        self._visibility[call.tool_call_id] = call.ui_visibility
+        if call.ui_visibility != "private":
+            yield events.tool_call(
+                call.tool_call_id,
+                call.tool_name,
+                _input(call),
+                provider_executed=isinstance(call, NativeToolCallPart) or None,
+                provider_metadata=_metadata(call),
+            )
+
+    def _returned(self, part: BaseToolReturnPart) -> Iterator[Event]:
+        id = part.tool_call_id
+        visibility = part.ui_visibility or self._visibility.get(id) or "public"
+        if visibility == "private" and id not in self._answered:
+            return
+        is_error = part.outcome != "success"
+        output = part.model_response_str(wrap_if_error=False) if is_error else part.content
+        result = events.tool_result(
+            id,
+            output if visibility == "public" else _WITHHELD,
+            is_error=is_error or None,
+            denied=part.outcome == "denied" or None,
+        )
+        yield {**result, "name": part.tool_name}
+
+    def _conclude(self, result: AgentRunResult[Any]) -> Iterator[Event]:
+        self.result = result
+        yield from usage_of(result.usage)
+        if result.response.state == "incomplete":
+            yield failed("stream_truncated")
+        elif reason := result.response.finish_reason:
+            yield stopped(reason, answered=bool(result.response.text))
+        if isinstance(waiting := result.output, DeferredToolRequests):
+            for call in waiting.calls:
+                yield events.browser_call(call.tool_call_id, call.tool_name, _input(call))
+            for call in waiting.approvals:
+                manifest = waiting.metadata.get(call.tool_call_id) or None
+                self.cards.append(
+                    new_card(call.tool_call_id, call.tool_name, _input(call), manifest)
+                )
+            yield from self.cards
+
+
+def usage_of(figures: RunUsage) -> Iterator[Event]:
+    if figures.requests:
+        yield from usage(
+            figures.input_tokens,
+            figures.output_tokens,
+            cacheRead=figures.cache_read_tokens or None,
+            cacheWrite=figures.cache_write_tokens or None,
+            reasoning=figures.details.get("reasoning_tokens") or None,
+        )
+
+
+def _input(call: BaseToolCallPart) -> Any:
+    return parse_arguments(call.args) if isinstance(call.args, str) else call.args or {}
+
+
+def _metadata(part: ThinkingPart | BaseToolCallPart) -> ProviderMetadata | None:
+    """What a provider wants back with the results of its calls."""
+    if isinstance(part, NativeToolCallPart):
+        return {NAMESPACE: {"native": True}}
+    fields = only(vars(part), "id", "signature", "provider_name", "provider_details")
+    return {NAMESPACE: fields} if "provider_name" in fields else None
