@@ -31,6 +31,7 @@ LINES = {
     "no_output": "The agent finished without an answer. Try again.",
     "stream_truncated": "The answer was cut off before it finished. Try again.",
     "producer_lost": "The server that was writing this answer went away. Try again.",
+    "save_failed": "The answer could not be saved. Try again.",
     "event_too_large": "The agent sent an event larger than the event_bytes limit.",
     "stream_too_large": "The answer grew larger than the stream_bytes limit.",
 }
@@ -43,6 +44,7 @@ RETRYABLE = frozenset(
         "no_output",
         "stream_truncated",
         "producer_lost",
+        "save_failed",
     }
 )
 
