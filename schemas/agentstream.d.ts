@@ -20,6 +20,8 @@ export type AgentMetadata = {
   } | null;
   /** The turn was stopped before its end. */
   cancelled?: boolean;
+  /** The digits of calls' numbers past 2**53, which a page rounds, for the model's next turn. */
+  largeNumbers?: Record<string, Array<string>>;
   /** Calls beside a pause that are no part of it, so the next request does not answer them. */
   settledCalls?: Array<string>;
 };

@@ -30,6 +30,8 @@ def type_of(schema: Schema, indent: str = "") -> str:
             return " | ".join(type_of(schema | {"type": name}, indent) for name in names)
         case "array":
             return f"Array<{type_of(schema['items'], indent)}>"
+        case "object" if "properties" not in schema:
+            return f"Record<string, {type_of(schema['additionalProperties'], indent)}>"
         case "object":
             return object_type(schema, indent)
         case str(name):

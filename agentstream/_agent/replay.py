@@ -25,6 +25,9 @@ class Replay:
         """Results that this server produced."""
         self._unclaimed: dict[str, list[ToolOutput]] = {}
         shown = self._results_in(request._calls)
+        if request._trusted:
+            lost = (call for call in request._calls if call.status == "interrupted")
+            shown += (ToolOutput(c.id, c.name, c.input, error=c.error) for c in lost)
         receipts = {d.approval_id.rpartition(".")[2] for d in request.decisions if d.verified}
         if request._trusted or (receipts and _receipt(map(self._digest, shown)) in receipts):
             for result in shown:

@@ -52,9 +52,12 @@ def decision_on(call: ShownCall) -> Decision:
     return Decision(*ids, call.name, call.input, bool(call.approved), call.reason, call.manifest)
 
 
+def card_of(call: ShownCall) -> Card:
+    return Card(call.wire_id, call.name, call.input, call.manifest)
+
+
 def _verified(call: ShownCall, signer: Signer) -> Decision:
-    card = Card(call.wire_id, call.name, call.input, call.manifest)
-    input = signer.verify(call.approval_id or "", card)
+    input = signer.verify(call.approval_id or "", card_of(call))
     return replace(decision_on(call), input=input, verified=True, _signed_id=call.approval_id)
 
 

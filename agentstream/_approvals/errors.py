@@ -1,6 +1,6 @@
-"""How a turn fails when an answer cannot be acted on."""
+"""What a person is told when an answer cannot be acted on."""
 
-from .._base.errors import AgentError
+from .._base.errors import AgentError, RequestError
 
 
 def approval_expired() -> AgentError:
@@ -11,3 +11,12 @@ def approval_expired() -> AgentError:
 def approval_unverified(detail: str) -> AgentError:
     line = "The server could not verify this approval, so the call did not run."
     return AgentError(line, code="approval_unverified", detail=detail)
+
+
+def passed_over() -> RequestError:
+    line = "The chat has moved on since that answer, so nothing was run. Reload it to go on."
+    return RequestError(line, status_code=409)
+
+
+def already_answered() -> RequestError:
+    return RequestError("This approval was already answered.", status_code=409)

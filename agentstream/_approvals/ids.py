@@ -1,13 +1,16 @@
 """Approval ids that prove what a person was shown.
 
-Format 1 is `<the agent's id>~as1.<claims>.<signature>`, the last two in unpadded base64url. The
-claims are the JSON array `[expiry, nonce, repairs]`. The signature is an HMAC-SHA256 over all
-that precedes it, and over the chat, call, name, input and manifest.
+An id is `<the agent's id>~as2.<claims>.<signature>`, the last two in unpadded base64url. The claims
+are the JSON array `[expiry, nonce, repairs, epoch]`. The signature is an HMAC-SHA256 over all that
+precedes it, and over the chat, call, name, input and manifest.
+
+Format 1 has `~as1.`, no epoch, and repairs that spell out each path. It is read, and not written.
 """
 
 import base64
 import hmac
 import json
+import re
 import secrets
 import time
 from collections.abc import Sequence
@@ -15,13 +18,15 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .._base.errors import RequestError
-from .._wire.browser import canonical, losses, restore
+from .._wire.browser import canonical
+from .._wire.messages import agent_id
 from .._wire.request import Card
+from .repairs import repaired, repaired_by_path, repairs_for
 
 Secret = str | bytes | Sequence[str | bytes]
 """One key, or several: the first signs, and any of them verifies."""
 
-_FORMAT_1 = "~as1."
+_SIGNED = re.compile(r"(?P<own>.*)~as[12]\.[^.~]*\.[^~]*", re.DOTALL)
 
 
 def new_approval_id() -> str:
@@ -31,8 +36,8 @@ def new_approval_id() -> str:
 
 def unsigned(approval_id: str) -> str:
     """The id that the agent gave."""
-    own, marker, _ = approval_id.rpartition(_FORMAT_1)
-    return own if marker else approval_id
+    signed = _SIGNED.fullmatch(approval_id)
+    return signed["own"] if signed else agent_id(approval_id)
 
 
 def read_keys(secret: Secret) -> tuple[bytes, ...]:
@@ -49,10 +54,12 @@ class Signer:
     keys: tuple[bytes, ...] = field(repr=False)
     chat_id: str
     ttl: float
+    epoch: int = field(default_factory=lambda: int(time.time()))
+    """Lets `ChatApp` tell a card from those of a later turn: see `single_use`."""
 
     def sign(self, approval_id: str, card: Card) -> str:
-        claims = [time.time() + self.ttl, secrets.token_hex(8), list(losses(card.input, []))]
-        head = approval_id + _FORMAT_1 + _base64(json.dumps(claims, separators=(",", ":")).encode())
+        claims = [time.time() + self.ttl, secrets.token_hex(8), repairs_for(card.input), self.epoch]
+        head = approval_id + "~as2." + _base64(json.dumps(claims, separators=(",", ":")).encode())
         return f"{head}.{_signature(self.keys[0], self._subject(head, card))}"
 
     def verify(self, signed_id: str, card: Card) -> Any:
@@ -66,14 +73,27 @@ class Signer:
         shown = [self.chat_id, *card]
         if not signed or json.loads(json.dumps(shown)) != shown:
             raise RequestError("An approval does not match what this chat was asked to approve.")
-        claims = head.rpartition(_FORMAT_1)[2]
-        expiry, _, repairs = json.loads(base64.urlsafe_b64decode(claims + "=="))
-        if time.time() > expiry:
-            raise RequestError("An approval has expired. Ask for the action again.")
-        return restore(card.input, repairs)
+        return exact_input(signed_id, card.input)
+
+    def epoch_of(self, verified_id: str) -> float:
+        """An id of format 1 has none, but the time of its signing serves."""
+        expiry, _, _, *epoch = _claims(verified_id)
+        return float(epoch[0] if epoch else expiry - self.ttl)
 
     def _subject(self, head: str, card: Card) -> bytes:
         return canonical(["agentstream approval", head, self.chat_id, *card])
+
+
+def exact_input(verified_id: str, input: Any) -> Any:
+    """Raises `RequestError` if the approval has expired."""
+    expiry, _, repairs, *epoch = _claims(verified_id)
+    if time.time() > expiry:
+        raise RequestError("An approval has expired. Ask for the action again.")
+    return (repaired if epoch else repaired_by_path)(input, repairs)
+
+
+def _claims(verified_id: str) -> Any:
+    return json.loads(base64.urlsafe_b64decode(verified_id.rsplit(".", 2)[1] + "=="))
 
 
 def _signature(key: bytes, subject: bytes) -> str:

@@ -1,20 +1,30 @@
-"""An approval is good for one run."""
+"""An approval is good for one run, and only until the chat moves on.
+
+A store keeps two kinds of mark. Each answered card has one, which says how far its run came. And a
+chat with cards has an epoch, which each card carries in its id: a turn that passes over the cards
+raises the epoch, and so outdates them all. Epochs begin at the clock's time, so that they keep
+rising after a mark has expired.
+"""
 
 import copy
-import dataclasses
-from collections.abc import Iterable
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
 from typing import Protocol
 
 from .. import events
 from .._base.errors import RequestError
 from .._base.expiring import Expiring
-from .._wire.messages import shown_calls
+from .._wire.messages import UNKNOWN_OUTCOME_TEXT, shown_calls
+from .._wire.parts import UIMessage
 from .._wire.request import ChatRequest, Decision
-from .errors import approval_expired
+from .decisions import card_of
+from .errors import already_answered, approval_expired, passed_over
+from .ids import Signer
 
-_UNUSED, _SPENT, _COMPLETED = range(3)
-_NOT_RUN_AGAIN = "This approval was used by a turn that did not finish. The call was not run again."
-
+_UNUSED, _SPENT, _SETTLED = range(3)
+_EPOCH = "epoch"
 
 _spent = Expiring[bool](max_entries=100_000)
 
@@ -32,47 +42,96 @@ class Marks(Protocol):
 
 
 class Approvals:
-    """The answers of one request. Each has a mark, which says how far its run came.
+    """The answers of one request. `spend` and `settle` need the chat's lease."""
 
-    Denials count too, or a denied card could be posted again as approved.
-    """
-
-    def __init__(self, store: Marks, chat_id: str, request: ChatRequest, ttl: float) -> None:
-        self._store = store
-        self._chat_id = chat_id
+    def __init__(self, marks: Marks, request: ChatRequest) -> None:
+        assert isinstance(request._signer, Signer)
+        self._marks = marks
         self._request = request
-        self._ttl = ttl
+        self._signer = request._signer
         self._decisions = {d._signed_id: d for d in request.decisions if d._signed_id}
-        self.refusals: list[events.Event] = []
-        """The results of the calls that `spend` held back."""
+        self._in_doubt: dict[str, Decision] = {}
+        """Approved before, by a turn that ended without the call's result."""
 
-    async def refuse_if_completed(self) -> None:
-        if _COMPLETED in (await self._mark(_UNUSED)).values():
-            raise RequestError("This approval was already answered.", status_code=409)
+    async def check(self) -> None:
+        """Raises `RequestError` if an answer comes too late."""
+        if self._request._later:
+            raise passed_over()
+        for id, decision in self._decisions.items():
+            self._judge(id, decision, await self._mark(id, _UNUSED))
+        waiting = list(self._waiting_cards())
+        for id in waiting:  # Another tab may have answered it, and this copy would undo that.
+            if await self._mark(id, _UNUSED):
+                raise already_answered()
+        epochs = [self._signer.epoch_of(id) for id in (*self._decisions, *waiting)]
+        if epochs and min(epochs) < await self._mark(_EPOCH, 0):
+            raise passed_over()
 
     async def spend(self) -> ChatRequest:
-        """The request for the agent. After an error or Stop, a page posts spent approvals again."""
-        levels = await self._mark(_SPENT)
-        spent = {id: d for id, d in self._decisions.items() if levels[id] and d.approved}
-        if not spent:
-            return self._request
-        self.refusals = [
-            events.tool_result(d.call_id, _NOT_RUN_AGAIN, is_error=True) for d in spent.values()
-        ]
-        *history, message = self._request.messages
-        message = copy.deepcopy(message)
+        """Use the answers up. Returns the request, set to sign cards in this turn's epoch."""
+        await self.check()
+        for id, decision in self._decisions.items():
+            # A denial has nothing left to do, so it is settled at once.
+            self._judge(
+                id, decision, await self._mark(id, _SPENT if decision.approved else _SETTLED)
+            )
+        self._signer = replace(self._signer, epoch=await self._enter_epoch())
+        return replace(self._request, _signer=self._signer)
+
+    def without_repeats(self, request: ChatRequest) -> tuple[ChatRequest, list[events.Event]]:
+        """What the agent is given, and the results of the calls that must not run a second time."""
+        if not self._in_doubt:
+            return request, []
+        message = copy.deepcopy(request.messages[-1])
         for call in shown_calls(message):
-            if call.approval_id in spent:
+            if call.approval_id in self._in_doubt:
                 call.part.pop("output", None)
-                call.part.update(state="output-error", errorText=_NOT_RUN_AGAIN)
-        decisions = [d for d in self._request.decisions if d._signed_id not in spent]
-        return dataclasses.replace(self._request, messages=[*history, message], decisions=decisions)
+                call.part.update(state="output-error", errorText=UNKNOWN_OUTCOME_TEXT)
+        fresh = [d for d in request.decisions if d._signed_id not in self._in_doubt]
+        return replace(request, messages=[*request.history, message], decisions=fresh), [
+            events.tool_result(decision.call_id, UNKNOWN_OUTCOME_TEXT, is_error=True)
+            for decision in self._in_doubt.values()
+        ]
 
-    async def complete(self) -> None:
-        await self._mark(_COMPLETED)
+    async def settle(self, message: UIMessage, *, completed: bool) -> None:
+        """The turn has ended in this message."""
+        calls = list(shown_calls(message))
+        if any(call.status == "asking" for call in calls):
+            await self._mark(_EPOCH, self._signer.epoch)
+        known = {call.wire_id for call in calls if call.has_result}
+        for call in self._request._calls:
+            if call.approval_id in self._decisions and (completed or call.wire_id in known):
+                await self._mark(call.approval_id, _SETTLED)
 
-    async def _mark(self, level: int) -> dict[str, int]:
-        return {
-            id: await self._store.mark(self._chat_id, id, level, self._ttl)
-            for id in self._decisions
-        }
+    def _waiting_cards(self) -> Iterator[str]:
+        """The ids of the unanswered cards that this server did sign."""
+        for call in self._request._calls:
+            if call.status == "asking" and call.approval_id:
+                with suppress(RequestError):
+                    self._signer.verify(call.approval_id, card_of(call))
+                    yield call.approval_id
+
+    def _judge(self, id: str, decision: Decision, level: int) -> None:
+        if level == _SETTLED or (level == _SPENT and not decision.approved):
+            raise already_answered()
+        if level == _SPENT:
+            self._in_doubt[id] = decision
+
+    async def _enter_epoch(self) -> int:
+        request, current = self._request, await self._mark(_EPOCH, 0)
+        if any(call.is_card and call.in_pause for call in request._calls):
+            return max(current, 1)
+        epoch = max(current, int(time.time())) + 1
+        # Most chats never show a card, and are spared a mark. But a store may have lost one.
+        if current or _may_pass_over_cards(request):
+            await self._mark(_EPOCH, epoch)
+        return epoch
+
+    async def _mark(self, name: str, level: int) -> int:
+        return await self._marks.mark(self._signer.chat_id, name, level, self._signer.ttl)
+
+
+def _may_pass_over_cards(request: ChatRequest) -> bool:
+    if request.trigger == "regenerate-message" or (request.message_id and not request.continued):
+        return True
+    return any(call.is_card for last in request.history[-2:] for call in shown_calls(last))

@@ -19,6 +19,7 @@ from .limits import Limits
 _ENVELOPE_DEPTH = 8
 # The browser reads a larger number as Infinity.
 _LARGEST_NUMBER = 10**308
+LARGEST_EXACT_INTEGER = 2**53
 
 
 class TooLarge(Exception):
@@ -45,14 +46,16 @@ def mend(text: str) -> str:
 class Copier:
     """Copies the values of one event at a time, within the limits."""
 
-    __slots__ = ("_ancestors", "_limits", "_max_depth", "room")
+    __slots__ = ("_ancestors", "_max_depth", "limits", "room", "saw_large_number")
 
     def __init__(self, limits: Limits) -> None:
-        self._limits = limits
+        self.limits = limits
         self._max_depth = max(limits.json_depth - _ENVELOPE_DEPTH, 1)
         self._ancestors: set[int] = set()
         self.room = limits.event_bytes
         """About how many bytes this event may still take."""
+        self.saw_large_number = False
+        """Some value so far held a number that a browser may round."""
 
     def measured(self, text: str) -> str:
         self.room -= len(text) if text.isascii() else len(text.encode(errors="replace"))
@@ -95,7 +98,7 @@ class Copier:
             elif kind is dict or kind is list:
                 copy[key] = self._copy_ordinary(item, depth - 1)
             elif kind is int or kind is float:
-                if not -1e300 < item < 1e300:
+                if not -9e15 < item < 9e15:
                     raise _Unusual
             elif item is not None and kind is not bool:
                 raise _Unusual
@@ -120,6 +123,8 @@ class Copier:
                 return mend(self.measured(value))
             if value is None or kind is bool:
                 return value
+            if kind in (int, float) and abs(value) >= LARGEST_EXACT_INTEGER:
+                self.saw_large_number = True
             if kind is int:
                 return value if abs(value) < _LARGEST_NUMBER else self._copy(_digits(value))
             if kind is float:
@@ -129,7 +134,7 @@ class Copier:
         if identity in ancestors:
             return "<cycle>"
         if len(ancestors) >= self._max_depth:
-            return f"<nested deeper than the limit of {self._limits.json_depth} (json_depth)>"
+            return f"<nested deeper than the limit of {self.limits.json_depth} (json_depth)>"
         ancestors.add(identity)
         try:
             if kind is dict:

@@ -115,14 +115,14 @@ class ChatApp:
         fields = decode_body(body, self._config.limits)
         chat_id = await self._admit(http, fields.get("id"))
         request = read_request(fields, self._keys, self._approval_ttl)
-        approvals = Approvals(self._store, chat_id, request, self._approval_ttl)
-        await approvals.refuse_if_completed()
+        approvals = Approvals(self._store, request)
+        await approvals.check()
 
         mirror = Mirror(self._store, chat_id)
         try:
             if chat_id in self._producers or not await mirror.begin():
                 raise RequestError(_BUSY, status_code=409)
-            turn = self._turn(request, await approvals.spend(), approvals, http)
+            turn = self._turn(await approvals.spend(), approvals, http)
             producer = Producer(turn, mirror, approvals, self._config)
         except BaseException:
             await mirror.give_up()
@@ -161,9 +161,7 @@ class ChatApp:
             raise RequestError("You may not use this chat.", status_code=403)
         return checked
 
-    def _turn(
-        self, request: ChatRequest, for_agent: ChatRequest, approvals: Approvals, http: Request
-    ) -> Turn:
+    def _turn(self, request: ChatRequest, approvals: Approvals, http: Request) -> Turn:
         config = self._config
         translator = Translator(
             request=request,
@@ -171,11 +169,12 @@ class ChatApp:
             errors=config.errors,
             limits=config.limits,
         )
+        for_agent, refusals = approvals.without_repeats(request)
         run = config._run(for_agent, http, None, translator.record())
         on_finish = self._on_finish
         if on_finish is not None and self._wants_run:
             on_finish = partial(on_finish, run=run)
-        return Turn(run_events(config, run, approvals.refusals), translator, on_finish)
+        return Turn(run_events(config, run, refusals), translator, on_finish)
 
 
 def _endpoint(handle: Callable[[Request], Awaitable[ASGIApp]]) -> Callable[[Request], Any]:

@@ -89,8 +89,9 @@ class Producer:
 
     async def _hand_over(self) -> None:
         with anyio.move_on_after(_SECONDS_FOR_STORE), suppress(StoreError):
-            if self._turn.translator.outcome in ("success", "paused"):
-                await self._approvals.complete()
+            translator = self._turn.translator
+            completed = translator.outcome in ("success", "paused")
+            await self._approvals.settle(translator.record().message, completed=completed)
         self.log.end_with(self._ending + DONE)
         with anyio.move_on_after(_SECONDS_FOR_STORE):
             await self._mirror.released.wait()

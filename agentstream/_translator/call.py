@@ -72,6 +72,8 @@ class Call:
     pieces: list[str] | None = None
     """Streamed arguments, not yet parsed."""
     pieces_size: int = 0
+    asked_as: str | None = None
+    """The name that its card was asked under, if the part began under another."""
     title: str | None = None
     dynamic: bool = False
     provider_executed: bool = False
@@ -91,6 +93,10 @@ class Call:
     """It was settled before this request, so a second mention is a replay."""
 
     @property
+    def card_name(self) -> str:
+        return self.asked_as or self.name
+
+    @property
     def shown_input(self) -> Any:
         return {} if self.input is None else self.input
 
@@ -101,5 +107,7 @@ def same_input(one: Call, other: Call) -> bool:
 
 def same_tool(one: Call, other: Call) -> bool:
     """A runner may name one tool `mcp.files.read`, `mcp__files__read` and `read`."""
+    if one.asked_as == other.name:
+        return True
     short, long = sorted((one.name, other.name), key=len)
     return long == short or long.endswith((f".{short}", f"__{short}"))

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Any, cast
 
 from .._base.json import dumps
-from .._base.limits import Limits
-from .._base.values import TooLarge, mend, plain
+from .._base.values import Copier, TooLarge, mend
 from .._wire.arguments import input_of, is_placeholder, parse_arguments, unwrap
-from .._wire.messages import DENIED_TEXT, NO_RESULT_TEXT
+from .._wire.browser import large_numbers
+from .._wire.messages import DENIED_TEXT, NO_RESULT_TEXT, OWN_METADATA, UNKNOWN_OUTCOME_TEXT
 from .._wire.parts import Part, SdkVersion
 from .blocks import Blocks
 from .call import (
@@ -39,7 +39,7 @@ class Calls:
     _blocks: Blocks
     _extras: Extras
     _sdk_version: SdkVersion
-    _limits: Limits
+    _copier: Copier
     active: bool = False
     """This turn made or settled a call."""
 
@@ -62,7 +62,7 @@ class Calls:
                 )
         # They will be stated as one part.
         call.pieces_size += len(event["delta"])
-        if call.pieces_size > self._limits.event_bytes:
+        if call.pieces_size > self._copier.limits.event_bytes:
             raise TooLarge
         call.pieces.append(event["delta"])
         if call.state is STREAMING and event["delta"]:
@@ -118,12 +118,12 @@ class Calls:
             self._ledger.move(call, DENIED)
             self._out.append({"type": "tool-output-denied", "toolCallId": call.wire_id})
 
-    def abandon(self, call: Call) -> None:
+    def abandon(self, call: Call, *, may_have_run: bool = False) -> None:
         """Close a call that has no result, or its part would spin for ever."""
         if call.state in (DRAFT, STREAMING):
             self.parse_pieces(call)
             self.run(call)
-        self.fail(call, NO_RESULT_TEXT, ABANDONED)
+        self.fail(call, UNKNOWN_OUTCOME_TEXT if may_have_run else NO_RESULT_TEXT, ABANDONED)
 
     def fail(self, call: Call, text: str, state: State, event: Fields | None = None) -> None:
         part = {"type": "tool-output-error", "toolCallId": call.wire_id, "errorText": text}
@@ -152,7 +152,8 @@ class Calls:
         text, call.pieces = mend("".join(call.pieces or ())), None
         if text.strip():
             try:
-                input = unwrap(plain(parse_arguments(text), self._limits))
+                self._copier.room = self._copier.limits.event_bytes
+                input = unwrap(self._copier.copy(parse_arguments(text)))
             except TooLarge:
                 input = text
             self._ledger.set_input(call, input)
@@ -185,7 +186,10 @@ class Calls:
             "toolName": name or call.name,
             "input": call.shown_input,
         }
-        if call.provider_metadata:
+        if call.asked_as:
+            ours = {OWN_METADATA: {"name": call.asked_as}}
+            part["providerMetadata"] = (call.provider_metadata or {}) | ours
+        elif call.provider_metadata:
             part["providerMetadata"] = call.provider_metadata
         self._write(call, part, flag, titled=True)
         if call.render is not None:
@@ -238,7 +242,16 @@ class Calls:
             part["providerExecuted"] = call.flagged = flag
         if call.dynamic:
             part["dynamic"] = True
+        if self._copier.saw_large_number:
+            self._keep_large_numbers(part)
         self._out.append(cast(Part, part))
+
+    def _keep_large_numbers(self, part: dict[str, Any]) -> None:
+        """A page rounds them, yet the model must read the same in the next turn as in this one."""
+        side = "input" if "input" in part else "output"
+        if digits := large_numbers(part.get(side)):
+            kept = {"largeNumbers": {f"{side}:{part['toolCallId']}": digits}}
+            self._out.append({"type": "message-metadata", "messageMetadata": kept})
 
 
 def _output(call: Call, output: Any) -> dict[str, Any]:

@@ -1,11 +1,14 @@
 """Every call of the message, and which of them an id means. It writes no parts."""
 
+from collections.abc import Iterable
+from itertools import count
 from typing import Any
 
 from .._approvals.ids import unsigned
 from .._base.errors import EventError
 from .._wire.arguments import is_placeholder
-from .._wire.messages import CallStatus, ShownCall, tool_name, wire_id
+from .._wire.messages import CallStatus, ShownCall, as_object, tool_name, wire_id
+from .._wire.parts import UIMessage
 from .._wire.request import Decision
 from .call import (
     ABANDONED,
@@ -33,6 +36,7 @@ _STATES: dict[CallStatus, State] = {
     "failed": SETTLED,
     "denied": DENIED,
     "abandoned": ABANDONED,
+    "interrupted": ABANDONED,
 }
 
 
@@ -52,6 +56,7 @@ class Ledger:
         """For each id in doubt, the name and input that the agent itself gave."""
         self._may_return: dict[Call, None] = {}
         self._wire_ids: set[str] = set()
+        self._approval_ids: set[str] = set()
         self._uses: dict[str, int] = {}
 
     def move(self, call: Call, state: State) -> None:
@@ -127,6 +132,19 @@ class Ledger:
         """Its arguments, once they come, may show it to be an approved call under a new id."""
         return any(same_tool(call, draft) for call in self._may_return)
 
+    def reserve(self, others: Iterable[UIMessage]) -> None:
+        """A page puts an answer on the first message that has its id, so avoid the others' ids."""
+        for message in others:
+            for part in message["parts"]:
+                if id := part.get("toolCallId"):
+                    self._wire_ids.add(str(id))
+                    if "approval" in part:
+                        self._approval_ids.add(str(as_object(part["approval"]).get("id")))
+
+    def unused_approval_id(self, id: str) -> str:
+        ids = (wire_id(id, use) for use in count(1))
+        return next(each for each in ids if each not in self._approval_ids)
+
     def load(self, calls: list[ShownCall]) -> None:
         """Take up the calls of a message that this turn continues. Its last step is step 0."""
         for shown in calls:
@@ -157,6 +175,7 @@ def _carried_call(shown: ShownCall) -> Call:
     return Call(
         id=shown.id,
         name=tool_name(part),
+        asked_as=None if shown.name == tool_name(part) else shown.name,
         state=state,
         wire_id=shown.wire_id,
         step=0 if shown.in_last_step else -1,

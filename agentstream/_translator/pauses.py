@@ -27,10 +27,10 @@ class Pauses:
     _signer: CardSigner | None
 
     def __post_init__(self) -> None:
-        ledger, signer = self._ledger, self._signer
+        ledger = self._ledger
         self._early_manifests: dict[str, Any] = {}
         self._by_request_id = {c.approval_id: c for c in ledger.by_id.values() if c.approval_id}
-        self._unsignable = {c for c in ledger.open if c.state is GATED and signer}
+        self._unsignable = {c for c in ledger.open if c.state is GATED and ledger.stated}
         """Cards that only the browser says there are. The agent must ask before one is signed."""
         self._for_browser: dict[str, str] = {}
         """The name that the page knows each call by, under the agent's id for the call."""
@@ -81,6 +81,8 @@ class Pauses:
         if id in self._ledger.stated:
             call = self._as_stated(call, self._ledger.stated[id])
         self._unsignable.discard(call)
+        if name and name != call.card_name:
+            call.asked_as, changed = name, True
 
         manifest = event.get("manifest", self._early_manifests.pop(id, call.manifest))
         same_card = call.state is GATED and call.approval_id == approval_id
@@ -117,7 +119,7 @@ class Pauses:
         if answer.get("approved") is False and call.state in (GATED, RUNNING, *DORMANT):
             self._calls.deny(call)
 
-    def close(self, *, keep_cards: bool, completed: bool) -> list[Call]:
+    def close(self, *, keep_cards: bool, completed: bool, from_outside: bool) -> list[Call]:
         """Bring every call to rest. Returns those that the turn now waits for."""
         ledger = self._ledger
         waiting = self._hand_off() if completed else {}
@@ -130,10 +132,12 @@ class Pauses:
             if call.state is GATED and keep_cards:
                 waiting[call] = None
             elif call not in waiting:
-                self._calls.abandon(call)
+                cut_short = from_outside or (call.approval_id is not None and not completed)
+                on_server = call.state is RUNNING and call.id not in self._for_browser
+                self._calls.abandon(call, may_have_run=cut_short and on_server)
         if not completed:
             for call in list(ledger.approved):
-                self._calls.abandon(call)
+                self._calls.abandon(call, may_have_run=True)
         if waiting and self._sdk_version > 5:
             for call in ledger.in_step:
                 # Beside a denied call, 6.0.0 and 7.0.0 never send the answer. The next turn
@@ -144,7 +148,7 @@ class Pauses:
 
     def pending_approvals(self) -> list[PendingApproval]:
         return [
-            PendingApproval(c.id, c.approval_id or c.id, c.name, c.shown_input, c.manifest)
+            PendingApproval(c.id, c.approval_id or c.id, c.card_name, c.shown_input, c.manifest)
             for c in self._ledger.open
             if c.state is GATED
         ]
@@ -195,8 +199,10 @@ class Pauses:
         self._calls.state_input(call, GATED, flag=False)
         approval_id = call.approval_id or call.id
         if self._signer is not None:
-            card = Card(call.wire_id, call.name, call.shown_input, call.manifest)
+            card = Card(call.wire_id, call.card_name, call.shown_input, call.manifest)
             approval_id = self._signer.sign(approval_id, card)
+        else:
+            approval_id = self._ledger.unused_approval_id(approval_id)
         call.wire_approval_id = approval_id
         if call.manifest is not None:
             ids = {"toolCallId": call.wire_id, "approvalId": approval_id}

@@ -125,7 +125,7 @@ def flatten(item: Any) -> Any:
 
 class EventReader:
     def __init__(self, limits: Limits, strict: bool, silent: bool) -> None:
-        self._copier = Copier(limits)
+        self.copier = Copier(limits)
         self._event_bytes = limits.event_bytes
         self._strict = strict
         self._most_logged = 0 if silent else _MOST_KINDS_LOGGED
@@ -137,7 +137,7 @@ class EventReader:
         if shape is None:
             raise EventError("its type is unknown")
         readers, required, other_fields = shape
-        copier = self._copier
+        copier = self.copier
         copier.room = self._event_bytes
         fields: Fields = {}
         for name, value in event.items():

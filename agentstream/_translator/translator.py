@@ -63,13 +63,17 @@ class Translator:
         self._out = out = list[Part]()
         self._reader = EventReader(limits, strict, silent)
         self._ledger = ledger = Ledger()
-        ledger.load(request._calls if request else [])
-        if request and signer:
+        if request:
+            ledger.reserve([*request.history, *request._later])
+            ledger.load(request._calls)
+        if request and signer and not request._trusted:
             ledger.doubt(request.decisions)
         self._steps = steps = Steps(out, ledger)
         self._blocks = blocks = Blocks(out, steps, limits)
         self._extras = extras = Extras(out, steps, blocks, continued)
-        self._calls = calls = Calls(out, ledger, steps, blocks, extras, sdk_version, limits)
+        self._calls = calls = Calls(
+            out, ledger, steps, blocks, extras, sdk_version, self._reader.copier
+        )
         self._pauses = Pauses(out, ledger, steps, calls, extras, sdk_version, signer)
         self._ending = Ending(out, sdk_version, continued)
         self._records = Records(has_answer=lambda: blocks.answered)
@@ -134,7 +138,7 @@ class Translator:
     def interrupt(self, failure: Failure | None = None) -> list[Part]:
         """The source is being stopped from outside. Without a failure, the turn is cancelled."""
         if self.outcome is None and failure is not None:
-            self._end_in_failure(failure)
+            self._end_in_failure(failure, from_outside=True)
         elif self.outcome is None:
             self._ending.metadata["cancelled"] = True
             self._end(completed=False)
@@ -218,7 +222,9 @@ class Translator:
 
     def _end(self, *, completed: bool) -> None:
         self._blocks.close()
-        waiting = set(self._pauses.close(keep_cards=True, completed=completed))
+        waiting = set(
+            self._pauses.close(keep_cards=True, completed=completed, from_outside=not completed)
+        )
         beside = [call.wire_id for call in self._ledger.in_step if call not in waiting]
         if waiting and beside:
             self._ending.metadata["settledCalls"] = beside
@@ -229,14 +235,16 @@ class Translator:
             self.outcome = "paused" if waiting or self._ending.paused else "success"
         self._ending.finish(self.outcome, must_write=padded)
 
-    def _end_in_failure(self, failure: Failure, outcome: Outcome = "failed") -> None:
+    def _end_in_failure(
+        self, failure: Failure, outcome: Outcome = "failed", *, from_outside: bool = False
+    ) -> None:
         self.outcome, self.failure = outcome, failure
         if outcome == "crashed":
             log.error("The agent crashed.", exc_info=failure.error)
         elif not self._silent:
             log.warning("The turn failed (%s): %s", failure.code, failure.detail or failure.message)
         self._blocks.close()
-        self._pauses.close(keep_cards=False, completed=False)
+        self._pauses.close(keep_cards=False, completed=False, from_outside=from_outside)
         self._steps.end(paused=False)
         self._ending.fail(failure)
 

@@ -5,16 +5,15 @@ JavaScript has one number type and its own key order: `1.0` comes back as `1`, a
 """
 
 import json
+import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
-from .._base.values import WithRenamedKeys
+from .._base.values import LARGEST_EXACT_INTEGER, WithRenamedKeys
 
-Path = list[str | int]
-Repair = tuple[Path, int | float | str]
-"""The exact number at a path, or the original name of the key at a path."""
-
-_LARGEST_EXACT_INTEGER = 2**53
+_ARRAY_INDEX = re.compile(r"0|[1-9][0-9]{0,9}")
+_INDEX_LIMIT = 2**32 - 1
 
 
 def canonical(value: Any) -> bytes:
@@ -39,46 +38,55 @@ def _with_doubles(value: Any) -> Any:
     return value
 
 
-def losses(value: Any, path: Path) -> Iterator[Repair]:
-    """What the trip will lose, children before their parent's key."""
-    if isinstance(value, dict | list):
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            if not isinstance(item, str):
-                yield from losses(item, [*path, key])
-        if isinstance(value, WithRenamedKeys):
-            for key, original in value.original_keys.items():
-                yield [*path, key], original
-    elif isinstance(value, float):
-        if value.is_integer():
-            yield path, value
-    elif isinstance(value, int) and abs(value) >= _LARGEST_EXACT_INTEGER:
-        yield path, value
+def key_rank(key: str) -> int:
+    """JavaScript puts keys that look like array indices first, in order."""
+    return min(int(key), _INDEX_LIMIT) if _ARRAY_INDEX.fullmatch(key) else _INDEX_LIMIT
 
 
-def restore(value: Any, repairs: list[Repair]) -> Any:
-    """A copy of what came back, as it was before the trip."""
-    root = [_with_integers(value)]
-    for path, original in repairs:
-        *parents, last = [0, *path]
-        holder: Any = root
-        for key in parents:
-            holder = holder[key]
-        if isinstance(original, str):
-            holder[original] = holder.pop(last)
-        else:
-            holder[last] = original
+def slots(root: list[Any]) -> Iterator[tuple[Any, Any]]:
+    """Where each value in `root` stands, as holder and key, in an order that the trip keeps."""
+    pending: list[tuple[Any, Any]] = [(root, 0)]
+    while pending:
+        holder, key = pending.pop()
+        yield holder, key
+        if isinstance(value := holder[key], dict | list):
+            keys = sorted(value) if isinstance(value, dict) else range(len(value))
+            pending += ((value, inner) for inner in reversed(keys))
+
+
+def is_large(value: Any) -> bool:
+    return type(value) in (int, float) and abs(value) >= LARGEST_EXACT_INTEGER
+
+
+def large_numbers(value: Any) -> list[str]:
+    """The digits of each number that the trip may round or respell."""
+    return [repr(holder[key]) for holder, key in slots([value]) if is_large(holder[key])]
+
+
+def steady(value: Any, large: Any = None) -> Any:
+    """A copy that is the same before and after the trip. `large` is from `large_numbers`."""
+    root = [_respelled(value)]
+    if isinstance(large, list):
+        places = [(holder, key) for holder, key in slots(root) if is_large(holder[key])]
+        for (holder, key), digits in zip(places, large, strict=False):
+            with suppress(TypeError, ValueError):  # The list came through the browser too.
+                if same_in_browser(exact := json.loads(digits), holder[key]):
+                    holder[key] = exact
     return root[0]
+
+
+def _respelled(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _respelled(value[key]) for key in sorted(value, key=key_rank)}
+    if isinstance(value, list):
+        return [_respelled(item) for item in value]
+    is_whole = isinstance(value, float) and value.is_integer() and not is_large(value)
+    return int(value) if is_whole else value
 
 
 def as_given(value: Any) -> Any:
     """A copy with the keys that were renamed for the client under their own names again."""
-    return restore(value, list(losses(value, [])))
-
-
-def _with_integers(value: Any) -> Any:
-    """`1` and `1.0` have one signature, so the sender's choice between them must not count."""
     if isinstance(value, dict):
-        return {key: _with_integers(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_with_integers(item) for item in value]
-    return int(value) if isinstance(value, float) and value.is_integer() else value
+        names = value.original_keys if isinstance(value, WithRenamedKeys) else {}
+        return {names.get(key, key): as_given(item) for key, item in value.items()}
+    return [as_given(item) for item in value] if isinstance(value, list) else value

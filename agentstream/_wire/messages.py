@@ -5,18 +5,25 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from .browser import steady
 from .parts import UIMessage
 
 MessagePart = dict[str, Any]
 
 DENIED_TEXT = "The call was denied."
 NO_RESULT_TEXT = "The call ended without a result."
+UNKNOWN_OUTCOME_TEXT = (
+    "The call was interrupted, so its outcome is unknown. It may have taken effect, "
+    "and was not run again."
+)
+OWN_METADATA = "agentstream"
+"""Our key in a part's provider metadata."""
 
 _USE_SUFFIX = re.compile(r"__use\d+\Z")
 
 
 def wire_id(call_id: str, use: int) -> str:
-    """The id of a call's part. Some providers give every call one id, so later uses are marked."""
+    """The id of a call's part. A page needs it unique in the chat, so later uses are marked."""
     if use == 1 and ("__use" not in call_id or not _USE_SUFFIX.search(call_id)):
         return call_id
     return f"{call_id}__use{use}"
@@ -45,9 +52,18 @@ def text_of(message: UIMessage) -> str:
     return "".join(part["text"] for part in message["parts"] if part["type"] == "text")
 
 
-CallStatus = Literal["running", "asking", "answered", "succeeded", "failed", "denied", "abandoned"]
+CallStatus = Literal[
+    "running", "asking", "answered", "succeeded", "failed", "denied", "abandoned", "interrupted"
+]
 """`asking` waits for a person's answer, and `answered` for the server to act on it. `abandoned` was
-closed for want of a result."""
+closed for want of a result, and `interrupted` when it may have been running."""
+
+# Version 5 has no state for a denial, and no version has one for the other two.
+_BY_ERROR_TEXT: dict[object, CallStatus] = {
+    DENIED_TEXT: "denied",
+    NO_RESULT_TEXT: "abandoned",
+    UNKNOWN_OUTCOME_TEXT: "interrupted",
+}
 
 
 @dataclass(slots=True)
@@ -67,6 +83,7 @@ class ShownCall:
     approved: bool | None
     """The person's answer, while the status is `answered`."""
     reason: str | None
+    _large_numbers: dict[str, Any]
 
     @property
     def wire_id(self) -> str:
@@ -79,7 +96,10 @@ class ShownCall:
 
     @property
     def name(self) -> str:
-        return tool_name(self.part)
+        """The name that its card was asked under, which a part's type cannot always become."""
+        ours = as_object(self.part.get("callProviderMetadata")).get(OWN_METADATA)
+        name = as_object(ours).get("name")
+        return name if isinstance(name, str) else tool_name(self.part)
 
     @property
     def input(self) -> Any:
@@ -90,11 +110,20 @@ class ShownCall:
         return self.part.get("output") if self.status == "succeeded" else None
 
     @property
+    def exact_input(self) -> Any:
+        """The same before and after a trip through the browser, with no number rounded."""
+        return steady(self.input, self._large_numbers.get(f"input:{self.wire_id}"))
+
+    @property
+    def exact_output(self) -> Any:
+        return steady(self.output, self._large_numbers.get(f"output:{self.wire_id}"))
+
+    @property
     def error(self) -> str | None:
         """What a model is told of a call that ended without an output."""
         if self.status == "denied":
             return denial_text(self.reason)
-        return self.part.get("errorText") or "" if self.status in ("failed", "abandoned") else None
+        return self.part.get("errorText") or "" if self.part["state"] == "output-error" else None
 
     @property
     def is_card(self) -> bool:
@@ -116,7 +145,8 @@ def shown_calls(message: UIMessage) -> Iterator[ShownCall]:
     last_step = max((i for i, part in enumerate(parts) if part["type"] == "step-start"), default=0)
     manifests = _data_by_id(parts, "data-approval-manifest")
     version_5_requests = _data_by_id(parts, "data-approval-request")
-    listed = as_object(message.get("metadata")).get("settledCalls")
+    metadata = as_object(message.get("metadata"))
+    large_numbers, listed = as_object(metadata.get("largeNumbers")), metadata.get("settledCalls")
     settled = {id for id in listed if isinstance(id, str)} if isinstance(listed, list) else set()
 
     for index, part in enumerate(parts):
@@ -144,20 +174,14 @@ def shown_calls(message: UIMessage) -> Iterator[ShownCall]:
             approval_id=approval_id if isinstance(approval_id, str) else None,
             approved=answer["approved"] if answered else None,
             reason=reason if isinstance(reason, str) else None,
+            _large_numbers=large_numbers,
         )
 
 
 def _status(part: MessagePart) -> CallStatus:
     state, error = part["state"], part.get("errorText")
     if state == "output-error":
-        # Version 5 has no state for a denial, so there it is an error with a fixed text.
-        return (
-            "denied"
-            if error == DENIED_TEXT
-            else "abandoned"
-            if error == NO_RESULT_TEXT
-            else "failed"
-        )
+        return _BY_ERROR_TEXT.get(error, "failed")
     if state == "output-available" and not part.get("preliminary"):
         return "succeeded"
     return "denied" if state == "output-denied" else "running"

@@ -332,5 +332,7 @@ class MessageMetadata(TypedDict, total=False):
     error: ErrorMetadata | None
     cancelled: bool
     """The turn was stopped before its end."""
+    largeNumbers: dict[str, list[str]]
+    """The digits of calls' numbers past 2**53, which a page rounds, for the model's next turn."""
     settledCalls: list[str]
     """Calls beside a pause that are no part of it, so the next request does not answer them."""

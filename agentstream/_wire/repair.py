@@ -36,7 +36,7 @@ def _ended(part: MessagePart) -> MessagePart:
 
 def _closed(call: ShownCall) -> MessagePart:
     part = call.part
-    if call.has_result or call.status == "abandoned":
+    if call.status != "running" and not call.is_card:
         return dict(part)
     closed = {name: value for name, value in part.items() if name not in _OF_A_RUNNING_CALL}
     if closed.get("input") is None:

@@ -2,7 +2,7 @@
 
 import json
 from codecs import BOM_UTF8
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol
 
@@ -105,6 +105,8 @@ class ChatRequest:
     extra: dict[str, Any] = field(default_factory=dict)
     """The fields that the page added to the body."""
     _signer: CardSigner | None = field(default=None, repr=False, compare=False)
+    _later: Sequence[UIMessage] = field(default=(), repr=False, compare=False)
+    """What the page holds after the continued message."""
     _trusted: bool = field(default=False, repr=False, compare=False)
     """Its messages come from the server, so none of them is forged."""
     _notes: _Notes = field(default_factory=_Notes, init=False, repr=False, compare=False)
@@ -179,16 +181,27 @@ def read_fields(fields: dict[str, Any], *, needs_id: bool) -> ChatRequest:
     for index, message in enumerate(messages):
         check_message(message, f"messages[{index}]")
 
+    message_id = _field(fields, "messageId", str, required=False)
+    end = _end_of_turn(messages, message_id) if trigger == "submit-message" else len(messages)
     request = ChatRequest(
         chat_id=chat_id,
-        messages=messages,
+        messages=messages[:end],
         trigger=trigger,
-        message_id=_field(fields, "messageId", str, required=False),
+        message_id=message_id,
+        _later=messages[end:],
         extra={name: value for name, value in fields.items() if name not in _STANDARD_FIELDS},
     )
     if request.continued is not None:
         _field(request.continued, "id", str, f"messages[{len(messages) - 1}].")
     return request
+
+
+def _end_of_turn(messages: list[UIMessage], message_id: str | None) -> int:
+    """A page writes the stream into the answer that it names, even if others follow that one."""
+    for end, message in enumerate(messages if message_id else (), 1):
+        if message.get("id") == message_id:
+            return end if message["role"] == "assistant" else len(messages)
+    return len(messages)
 
 
 def check_message(message: Any, where: str) -> None:

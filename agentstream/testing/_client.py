@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from starlette.types import ASGIApp
 
-from .._wire.messages import MessagePart, ShownCall, shown_calls, tool_name
+from .._wire.messages import MessagePart, ShownCall, agent_id, shown_calls, tool_name
 from .._wire.parts import SdkVersion, UIMessage, check_version
 from ._chat_state import ChatState
 from ._draft import new_id
@@ -232,6 +232,7 @@ class ChatClient:
         message = self._chat.last_reply
         parts = [call.part for call in shown_calls(message) if waits(call)] if message else []
         found = [part for part in parts if wanted in (None, part["toolCallId"])]
+        found = found or [part for part in parts if agent_id(part["toolCallId"]) == wanted]
         found = found or [part for part in parts if tool_name(part) == wanted]
         if len(found) == 1:
             return found[0]

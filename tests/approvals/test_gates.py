@@ -186,9 +186,9 @@ def approved_message(**options):
         ("tool-pay", "tool-refund"),
         ('"c1"', '"c2"'),
         ('"id": "chat"', '"id": "another"'),
-        ("c1~as1.", "c2~as1."),
-        ("~as1.", "~as2."),
-        ("~as1.W", "~as1.X"),
+        ("c1~as2.", "c2~as2."),
+        ("~as2.", "~as1."),
+        ("~as2.W", "~as2.X"),
         ('", "approved"', 'é", "approved"'),
     ],
 )

@@ -22,6 +22,9 @@ class CopyOnWriteState {
     void (this.messages = this.messages.toSpliced(index, 1, this.snapshot(message)));
 }
 
+/** By the part's id, or by the agent's own, which gets a suffix if the chat has used it before. */
+const isCall = (part, id) => [part.toolCallId, part.toolCallId?.replace(/__use\d+$/, '')].includes(id);
+
 export class Tab {
   connections = [];
   toolCalls = [];
@@ -96,7 +99,7 @@ export class Tab {
       parts.some(part => part.type === 'data-approval-request' && part.data.toolCallId === id);
     const waiting = parts.filter(
       part =>
-        (callId === undefined || part.toolCallId === callId) &&
+        (callId === undefined || isCall(part, callId)) &&
         (part.state === 'approval-requested' ||
           (part.state === 'input-available' && asksInData(part.toolCallId))),
     );
@@ -110,13 +113,13 @@ export class Tab {
   }
 
   answer({ callId, output = null, errorText }) {
-    const part = this.chat.lastMessage?.parts.findLast(part => part.toolCallId === callId);
+    const part = this.chat.lastMessage?.parts.findLast(part => isCall(part, callId));
     const name = part?.toolName ?? part?.type.slice('tool-'.length);
     // While onToolCall runs, some releases have not written the part yet.
     const tool = name ?? this.toolCalls.findLast(call => call.toolCallId === callId)?.toolName;
     if (tool === undefined) throw new Error(`no call ${callId} to answer`);
     const outcome = errorText === undefined ? { output } : { state: 'output-error', errorText };
-    return this.chat.addToolResult({ tool, toolCallId: callId, ...outcome });
+    return this.chat.addToolResult({ tool, toolCallId: part?.toolCallId ?? callId, ...outcome });
   }
 
   regenerate({ messageId }) {

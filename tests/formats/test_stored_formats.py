@@ -1,6 +1,6 @@
 """What a release stored must open in every later one. Never regenerate these samples.
 
-Redis keys are frozen in `tests/chat/test_stores.py`, and manifests in `tests/manifest/`.
+Redis keys are frozen in `tests/stores/test_stores.py`, and manifests in `tests/manifest/`.
 """
 
 from pathlib import Path
