@@ -30,14 +30,14 @@ _NAMES = {
     "_agent.source": "agent_events",
     "_agent.tools": "Tool tool",
     "_server.response": "UIMessageStreamResponse",
-    "_server.app": "Authorize ChatApp allow_all",
+    "_server.app": "Authorize ChatApp Owner allow_all",
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}
 __all__ = sorted([*_HOMES, "events"])
 
 
 def __getattr__(name):
-    if name in ("events", "manifest", "sources", "stores", "testing"):
+    if name in ("events", "history", "manifest", "sources", "stores", "testing"):
         return import_module(f"{__name__}.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

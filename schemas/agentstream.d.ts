@@ -13,6 +13,13 @@ export type AgentMetadata = {
     total?: number;
     cost?: unknown;
   };
+  /** The last `usage` event, which may hold other keys too. */
+  totalUsage?: {
+    input?: number;
+    output?: number;
+    total?: number;
+    cost?: unknown;
+  };
   error?: {
     code: string;
     retryable: boolean;

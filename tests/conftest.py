@@ -4,7 +4,7 @@ import os
 import pytest
 
 from tests.client import TARGETS, Client
-from tests.programs import RedisServer
+from tests.programs import PostgresServer, RedisServer
 
 os.environ |= {
     "OPENAI_AGENTS_DISABLE_TRACING": "1",
@@ -44,6 +44,20 @@ def redis_server():
         yield server
 
 
+@pytest.fixture(scope="session")
+def postgres_server():
+    with PostgresServer() as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", pytest.param("postgresql", marks=pytest.mark.programs)])
+def database_url(request, tmp_path):
+    """An empty database of each kind."""
+    if request.param == "sqlite":
+        return f"sqlite:///{tmp_path}/chats.db"
+    return request.getfixturevalue("postgres_server").new_database()
+
+
 def pytest_itemcollected(item):
-    if {"client", "redis_server"} & set(item.fixturenames):
+    if {"client", "redis_server", "postgres_server"} & set(item.fixturenames):
         item.add_marker("programs")

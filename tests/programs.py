@@ -1,9 +1,14 @@
 """Real servers from outside Python, each on a free loopback port."""
 
+import glob
+import itertools
+import os
+import shutil
 import socket
 import subprocess
 import tempfile
 import time
+from pathlib import Path
 
 TIMEOUT = 30
 
@@ -50,3 +55,43 @@ class RedisServer:
     def stop(self):
         self.process.kill()
         self.process.wait()
+
+
+class PostgresServer:
+    """A context manager. `new_database` gives the URL of an empty one."""
+
+    def __init__(self):
+        self.port = free_port()
+        self._folder = tempfile.TemporaryDirectory()
+        self._count = itertools.count()
+        initdb = shutil.which("initdb") or max(glob.glob("/usr/lib/postgresql/*/bin/initdb"))
+        self._programs = Path(initdb).resolve().parent
+        # It refuses to run as root.
+        self._options = {"cwd": self._folder.name, "user": "nobody" if os.geteuid() == 0 else None}
+
+    def __enter__(self):
+        if self._options["user"]:
+            shutil.chown(self._folder.name, self._options["user"])
+        self._run("initdb", "-D", "data", "-U", "test", "-A", "trust", "-E", "UTF8", "--no-sync")
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+        self._folder.cleanup()
+
+    def start(self):
+        settings = f"-h 127.0.0.1 -p {self.port} -k '' -c fsync=off"
+        self._run("pg_ctl", "start", "-D", "data", "-l", "log", "-o", settings)
+
+    def stop(self):
+        self._run("pg_ctl", "stop", "-D", "data", "-m", "immediate")
+
+    def new_database(self):
+        name = f"chats{next(self._count)}"
+        self._run("createdb", "-h", "127.0.0.1", "-p", str(self.port), "-U", "test", name)
+        return f"postgresql://test@127.0.0.1:{self.port}/{name}"
+
+    def _run(self, program, *arguments):
+        command = [self._programs / program, *arguments]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL, **self._options)

@@ -1,6 +1,6 @@
 """Running calls: validation, the approval gate, the function, and its result as an event."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from typing import Any
 
 from .. import events
@@ -40,6 +40,8 @@ class Caller:
         self._limits = limits
         self._replay = replay
         self._resuming = False
+        self.before_call: Callable[[str], Awaitable[None]] | None = None
+        """Awaited with a call's id just before its tool starts."""
         self.results: dict[str, ToolOutput] = {}
         self.cards: list[events.ApprovalRequest] = []
         """The requests that nobody here could answer. They end the run."""
@@ -116,6 +118,8 @@ class Caller:
                 input = plain(call.input, self._limits)
                 return PendingApproval(call.call_id, approval_id, call.name, input, manifest)
 
+        if self.before_call is not None:
+            await self.before_call(call.call_id)
         output = await call_function(tool._function, **arguments)
         self._record(call, output=output)
         return events.tool_result(call.call_id, output)

@@ -6,7 +6,7 @@ from typing import Any
 
 from .._base.limits import DEFAULT_LIMITS, Limits
 from .._classifier import DEFAULT_POLICY, ErrorPolicy
-from .._wire.recorder import Recorder
+from .._translator import Translator
 from .._wire.request import ChatRequest
 from .interaction import Answerer, Interaction
 from .run import Run
@@ -42,10 +42,15 @@ class RunConfig:
             names.add(tool.name)
 
     def _run(
-        self, request: ChatRequest, context: Any, interaction: Interaction | None, answer: Recorder
+        self,
+        request: ChatRequest,
+        context: Any,
+        interaction: Interaction | None,
+        translator: Translator,
+        owner: str | None = None,
     ) -> Run:
         answerer = Answerer(interaction, self.answer_timeout)
-        return Run(self.tools, self.limits, request, context, answerer, answer)
+        return Run(self.tools, self.limits, request, context, answerer, translator, owner)
 
 
 def as_config(agent: Agent | RunConfig) -> RunConfig:

@@ -1,11 +1,11 @@
 """One turn's input, from a script or from a browser."""
 
-import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Self
 
 from .._approvals.decisions import with_decisions
+from .._wire.messages import new_message_id
 from .._wire.parts import UIMessage
 from .._wire.request import ChatRequest, Decision, check_message
 
@@ -28,7 +28,7 @@ class RunInput:
     def __post_init__(self) -> None:
         given = self.messages
         given = [{"role": "user", "content": given}] if isinstance(given, str) else given
-        messages = [_ui_message(message, index) for index, message in enumerate(given)]
+        messages = [ui_message(message, index) for index, message in enumerate(given)]
         if self.decisions:
             if not messages or messages[-1]["role"] != "assistant":
                 raise ValueError("With decisions, the last message must be the one that paused")
@@ -48,10 +48,10 @@ class RunInput:
         return input
 
 
-def _ui_message(given: Any, index: int) -> UIMessage:
+def ui_message(given: Any, index: int) -> UIMessage:
     message = given
     if isinstance(given, Mapping):
-        message = {"id": f"msg-{secrets.token_hex(12)}", **given}
+        message = {"id": new_message_id(), **given}
         if "parts" not in message and isinstance(message.get("content"), str):
             message["parts"] = [{"type": "text", "text": message.pop("content")}]
     check_message(message, f"messages[{index}]")

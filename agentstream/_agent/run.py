@@ -5,9 +5,10 @@ from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from typing import Any
 
 from .. import events
+from .._base.errors import Failure
 from .._base.limits import Limits
+from .._translator import Translator
 from .._wire.parts import UIMessage
-from .._wire.recorder import Recorder
 from .._wire.request import ChatRequest, Decision, ToolOutput
 from .calling import Caller, Paused
 from .given import GivenToTools
@@ -27,18 +28,22 @@ class Run(GivenToTools):
         request: ChatRequest,
         context: Any,
         answerer: Answerer,
-        recorder: Recorder,
+        translator: Translator,
+        owner: str | None,
     ) -> None:
         self.request = request
         self.context = context
-        """`RunInput.context`, or under `ChatApp` the HTTP request."""
+        """`RunInput.context`, or under `ChatApp` the HTTP request or the `context` of its `run`."""
+        self.owner = owner
+        """Whose turn this is, under a `ChatApp` with `history`."""
         self.tools = tools
         self._answerer = answerer
         names = [tool.name for tool in tools]
         self._replay = Replay(request, names, limits)
         self._caller = Caller(self, tools, limits, self._answerer, self._replay)
         self._open_calls = OpenCalls(names)
-        self._recorder = recorder
+        self._translator = translator
+        self._recorder = translator.record()
 
     @property
     def text(self) -> str:
@@ -55,6 +60,16 @@ class Run(GivenToTools):
     def decisions(self) -> Sequence[Decision]:
         """The answers to the last pause. Those about `tools` are carried out already."""
         return self.request.decisions
+
+    @property
+    def usage(self) -> Mapping[str, Any]:
+        """This turn's usage so far, with the keys of the `usage` events."""
+        return self._translator.usage
+
+    @property
+    def failure(self) -> Failure | None:
+        """In `on_finish`, why the turn failed."""
+        return self._translator.failure
 
     @property
     def open_calls(self) -> list[ToolCall]:

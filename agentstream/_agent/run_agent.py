@@ -49,7 +49,7 @@ async def run_agent(
     translator = Translator(
         request=request, sdk_version=FULLEST_VERSION, errors=config.errors, limits=config.limits
     )
-    run = config._run(request, input.context, interaction, translator.record())
+    run = config._run(request, input.context, interaction, translator)
     events = run_events(config, run)
     if on_progress is not None:
         events = _observed(events, on_progress, config.limits)

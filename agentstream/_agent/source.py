@@ -50,7 +50,7 @@ async def _with_own_record(
         limits=config.limits,
         silent=True,
     )
-    run = config._run(request, context, interaction, translator.record())
+    run = config._run(request, context, interaction, translator)
     translator.start()
     async with aclosing(run_events(config, run)) as events:
         async for event in events:
@@ -59,7 +59,7 @@ async def _with_own_record(
 
 
 async def run_events(
-    config: RunConfig, run: Run, first: Iterable[Event] = ()
+    config: RunConfig, run: Run, first: Iterable[Event] = (), *, starts_agent: bool = True
 ) -> AsyncGenerator[Any, None]:
     request, see = run.request, run._open_calls.see
     for early in first:
@@ -68,7 +68,7 @@ async def run_events(
         async for result in run._caller.resume(decision):
             yield see(result)
 
-    if not (run._caller.cards or _partly_answered(request, config)):
+    if starts_agent and not (run._caller.cards or _partly_answered(request, config)):
         produced: Any = config.agent(run)
         if inspect.iscoroutine(produced):
             produced = await produced

@@ -6,17 +6,15 @@ raises the epoch, and so outdates them all. Epochs begin at the clock's time, so
 rising after a mark has expired.
 """
 
-import copy
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import Protocol
 
-from .. import events
 from .._base.errors import RequestError
 from .._base.expiring import Expiring
-from .._wire.messages import UNKNOWN_OUTCOME_TEXT, shown_calls
+from .._wire.messages import shown_calls
 from .._wire.parts import UIMessage
 from .._wire.request import ChatRequest, Decision
 from .decisions import card_of
@@ -50,8 +48,8 @@ class Approvals:
         self._request = request
         self._signer = request._signer
         self._decisions = {d._signed_id: d for d in request.decisions if d._signed_id}
-        self._in_doubt: dict[str, Decision] = {}
-        """Approved before, by a turn that ended without the call's result."""
+        self.in_doubt: set[str] = set()
+        """The ids of cards that were approved before, in a turn that ended without a result."""
 
     async def check(self) -> None:
         """Raises `RequestError` if an answer comes too late."""
@@ -78,21 +76,6 @@ class Approvals:
         self._signer = replace(self._signer, epoch=await self._enter_epoch())
         return replace(self._request, _signer=self._signer)
 
-    def without_repeats(self, request: ChatRequest) -> tuple[ChatRequest, list[events.Event]]:
-        """What the agent is given, and the results of the calls that must not run a second time."""
-        if not self._in_doubt:
-            return request, []
-        message = copy.deepcopy(request.messages[-1])
-        for call in shown_calls(message):
-            if call.approval_id in self._in_doubt:
-                call.part.pop("output", None)
-                call.part.update(state="output-error", errorText=UNKNOWN_OUTCOME_TEXT)
-        fresh = [d for d in request.decisions if d._signed_id not in self._in_doubt]
-        return replace(request, messages=[*request.history, message], decisions=fresh), [
-            events.tool_result(decision.call_id, UNKNOWN_OUTCOME_TEXT, is_error=True)
-            for decision in self._in_doubt.values()
-        ]
-
     async def settle(self, message: UIMessage, *, completed: bool) -> None:
         """The turn has ended in this message."""
         calls = list(shown_calls(message))
@@ -115,7 +98,7 @@ class Approvals:
         if level == _SETTLED or (level == _SPENT and not decision.approved):
             raise already_answered()
         if level == _SPENT:
-            self._in_doubt[id] = decision
+            self.in_doubt.add(id)
 
     async def _enter_epoch(self) -> int:
         request, current = self._request, await self._mark(_EPOCH, 0)

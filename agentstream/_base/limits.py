@@ -17,6 +17,8 @@ class Limits:
     """One event, or one line of input."""
     stream_bytes: int = 64 * MIB
     """One answer that `ChatApp` stores."""
+    chat_bytes: int = 32 * MIB
+    """All that a history holds of one chat. Past it, the chat takes no new question."""
 
     def __post_init__(self) -> None:
         for limit in fields(self):

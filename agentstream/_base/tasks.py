@@ -5,14 +5,19 @@ import inspect
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 import anyio
 import anyio.to_thread
+from anyio.lowlevel import RunVar
 
 from .log import log
 
+T = TypeVar("T")
 Work = Callable[[], Coroutine[Any, Any, None]]
+
+_LARGE_BYTES = 256 * 1024
+_large_work = RunVar[anyio.CapacityLimiter]("agentstream_large_work")
 
 
 def on_asyncio() -> bool:
@@ -53,6 +58,20 @@ async def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> An
     return await result if inspect.isawaitable(result) else result
 
 
+async def off_loop_if_large(size: int, work: Callable[[], T]) -> T:
+    """Work whose time grows with `size` bytes. In a thread, it lets the event loop run between."""
+    if size < _LARGE_BYTES:
+        return work()
+    return await anyio.to_thread.run_sync(work, limiter=own_threads(_large_work, 1))
+
+
+def own_threads(pool: RunVar[anyio.CapacityLimiter], count: int) -> anyio.CapacityLimiter:
+    """Threads apart from anyio's forty, which routes and callbacks need."""
+    if (limiter := pool.get(None)) is None:
+        pool.set(limiter := anyio.CapacityLimiter(count))
+    return limiter
+
+
 class Job:
     """Runs work in one task, beside watchers. The first watcher to return cancels the work.
 
@@ -61,15 +80,20 @@ class Job:
     """
 
     def __init__(self) -> None:
-        self.cancelled = False
+        self.cancelled = self._was_interrupted = False
         self._interrupt: Callable[[], object] | None = None
 
     def cancel(self) -> None:
         """Called by the work itself, it only sets `cancelled`, or the clean-up would be hit."""
         self.cancelled = True
-        interrupt, self._interrupt = self._interrupt, None
-        if interrupt is not None:
-            interrupt()
+        if self._interrupt is not None and not self._was_interrupted:
+            self._was_interrupted = True
+            self._interrupt()
+
+    def cancel_again(self) -> None:
+        """For work that has swallowed its cancellation."""
+        self._was_interrupted = False
+        self.cancel()
 
     def is_stray(self, error: BaseException) -> bool:
         """A cancellation that this job did not ask for."""

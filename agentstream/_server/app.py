@@ -1,49 +1,59 @@
-"""The routes: send, resume and stop."""
+"""`ChatApp`: its options, who may use a chat, and the routes that send, resume and stop."""
 
 import inspect
 import secrets
-from collections.abc import Awaitable, Callable
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
-import anyio
 from starlette.applications import Starlette
 from starlette.requests import Request
-from starlette.responses import PlainTextResponse, Response
+from starlette.responses import Response
 from starlette.routing import Route, Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from .._agent.config import Agent, RunConfig, as_config
+from .._agent.input import ui_message
+from .._agent.interaction import Interaction
+from .._agent.result import RunResult
 from .._agent.run import Run
-from .._agent.source import run_events
 from .._approvals.decisions import read_request
 from .._approvals.ids import Secret, read_keys
-from .._approvals.single_use import Approvals
 from .._base.errors import RequestError
 from .._base.limits import DEFAULT_APPROVAL_TTL, check_periods
-from .._base.log import log
-from .._base.tasks import call
-from .._translator import Outcome, Translator
-from .._turn.turn import OnFinish, Turn
+from .._base.tasks import call, logged, off_loop_if_large
+from .._translator import Outcome
+from .._turn.turn import OnFinish
 from .._wire.parts import SdkVersion, UIMessage, check_version
-from .._wire.request import ChatRequest, decode_body
-from ..stores import MemoryStore, Store, StoreError
+from .._wire.request import decode_body, read_last_message
+from ..history import History
+from ..stores import MemoryStore, Store
+from .chat_routes import ChatRoutes
+from .chats import Chats, forbidden
+from .conversation import Conversation, PostedConversation
 from .follower import follow
-from .http import NO_STORE, ChunkStream, checked_chat_id, read_body
-from .mirror import Mirror
+from .http import NO_STORE, ChunkStream, checked_chat_id, checked_text, read_body
 from .producer import Producer
+from .routes import CHAT, Endpoint, fastapi_router, starlette_routes
+from .runs import Adopt, Requester, Runs
+from .settings import Settings
+from .stored_chat import asking
+
+if TYPE_CHECKING:
+    from fastapi import APIRouter
 
 Authorize = Callable[[Request, str], Awaitable[bool] | bool]
 """Whether this HTTP request may use the chat with this id."""
 
+Owner = Callable[[Request], Awaitable[str | None] | str | None]
+"""The id of the user who made this HTTP request, or None if nobody is signed in."""
+
 
 class OnFinishWithRun(Protocol):
     def __call__(self, message: UIMessage, outcome: Outcome, /, *, run: Run) -> object: ...
-
-
-_SECONDS_TO_END = 5.0
-_BUSY = "This chat is still answering. Wait for it, or stop it."
-_UNAVAILABLE = "The chat's store is unavailable right now. Try again in a moment."
 
 
 async def allow_all(request: Request, chat_id: str) -> bool:
@@ -54,40 +64,63 @@ async def allow_all(request: Request, chat_id: str) -> bool:
 class ChatApp:
     """The backend of `useChat` as an ASGI app. An answer goes on when its reader leaves.
 
-    `authorize(request, chat_id)` is asked on every route. The agent finds that HTTP request in
-    `run.context`. `on_finish(message, outcome)` also gets `run`, if it has a parameter so named.
+    `authorize(request, chat_id)` is asked on every route. With `history` and `owner`, the server
+    keeps the chats, and without `authorize` each is for whoever began it. The agent finds the HTTP
+    request in `run.context`. `on_finish(message, outcome)` also gets `run`, if it has a parameter
+    so named.
     """
 
     def __init__(
         self,
         agent_or_config: Agent | RunConfig,
         *,
-        authorize: Authorize,
+        authorize: Authorize | None = None,
+        history: History | None = None,
+        owner: Owner | None = None,
         store: Store | None = None,
         secret: Secret | None = None,
         on_finish: OnFinish | OnFinishWithRun | None = None,
+        interaction: Interaction | None = None,
+        when_busy: Literal["refuse", "interrupt"] = "refuse",
+        recover: bool = False,
         sdk_version: SdkVersion = 6,
         approval_ttl: float = DEFAULT_APPROVAL_TTL,
         keepalive: float | None = 15.0,
         send_timeout: float | None = 30.0,
     ) -> None:
-        if not callable(authorize):
+        if (history is not None) != callable(owner) or isinstance(history, str):
+            raise TypeError(
+                "history and owner come together: a History, and a function of (request)"
+            )
+        if not (callable(authorize) or (authorize is None and history is not None)):
             raise TypeError("authorize must be a function of (request, chat_id), or allow_all")
-        if secret is None and store is not None and store.shared:
+        if secret is None and history is None and store is not None and store.shared:
             raise ValueError("A shared store needs a secret: every worker must sign with one key")
+        if when_busy not in ("refuse", "interrupt"):
+            raise ValueError(f"when_busy must be 'refuse' or 'interrupt', not {when_busy!r}")
+        if recover and history is None:
+            raise ValueError("recover needs a history, from which a turn can be continued")
         check_version(sdk_version)
         check_periods(keepalive=keepalive, send_timeout=send_timeout, approval_ttl=approval_ttl)
-        self._config = as_config(agent_or_config)
-        self._authorize = authorize
-        self._store = MemoryStore() if store is None else store
-        self._keys = read_keys(secrets.token_bytes(32) if secret is None else secret)
-        self._on_finish: Callable[..., object] | None = on_finish
-        self._wants_run = bool(on_finish and "run" in inspect.signature(on_finish).parameters)
-        self._sdk_version = sdk_version
-        self._approval_ttl = approval_ttl
-        self._reader = partial(ChunkStream, keepalive=keepalive, send_timeout=send_timeout)
-        # Without the store, this worker's own runs can still be stopped and guarded.
-        self._producers: dict[str, Producer] = {}
+        self._settings = settings = Settings(
+            config=as_config(agent_or_config),
+            store=MemoryStore() if store is None else store,
+            history=history,
+            keys=read_keys(secrets.token_bytes(32) if secret is None else secret),
+            approval_ttl=approval_ttl,
+            sdk_version=sdk_version,
+            on_finish=on_finish,
+            wants_run=bool(on_finish and "run" in inspect.signature(on_finish).parameters),
+            interaction=interaction,
+            interrupts=when_busy == "interrupt",
+            recover=recover,
+        )
+        self._limits = settings.config.limits
+        self._authorize, self._owner = authorize, owner
+        self._stream = partial(ChunkStream, keepalive=keepalive, send_timeout=send_timeout)
+        self._runs = Runs(settings)
+        self._chats = None if history is None else Chats(history, settings, self._runs)
+        self._endpoints = self._make_endpoints()
         self._router = Router(self.routes("/"), redirect_slashes=False)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -95,97 +128,187 @@ class ChatApp:
 
     def routes(self, path: str = "/api/chat") -> list[Route]:
         """Its routes under `path`. A `Mount` would redirect a request for `path` itself."""
-        base = path.rstrip("/")
-        return [
-            Route(base or "/", _endpoint(self._send), methods=["POST"]),
-            Route(base + "/{chat_id:path}/stream", _endpoint(self._resume), methods=["GET"]),
-            Route(base + "/{chat_id:path}/stop", _endpoint(self._stop), methods=["POST"]),
-        ]
+        return starlette_routes(self._endpoints, path)
 
     def add_to(self, app: Starlette, path: str = "/api/chat") -> None:
-        """Add its routes to a FastAPI or Starlette app, ahead of any static files."""
+        """Add its routes to an app, ahead of static files. They skip FastAPI's dependencies."""
         app.router.routes[:0] = self.routes(path)
+
+    def router(self) -> "APIRouter":
+        """For FastAPI's `include_router(..., prefix=...)`, under the app's dependencies."""
+        return fastapi_router(self._endpoints)
 
     async def is_running(self, chat_id: str) -> bool:
         """Whether a resume would replay a message, which loaded history must then leave out."""
-        return await self._store.running(chat_id) is not None
+        if self._chats is not None and self._settings.recover:
+            return (await self._chats.load(chat_id))[1]
+        return await self._settings.store.running(chat_id) is not None
+
+    async def run(
+        self,
+        chat_id: str,
+        message: str | Mapping[str, Any],
+        *,
+        owner: str | None = None,
+        context: Any = None,
+    ) -> RunResult:
+        """A turn with no HTTP request. A page can attach to it, stop it, and answer its cards.
+
+        `owner` is needed for a chat that is new to the history. Raises `RequestError` where a page
+        would be refused, and `StoreError` where it would get 503.
+        """
+        given = {"role": "user", "content": message} if isinstance(message, str) else message
+        fields = decode_body({"id": chat_id, "messages": [ui_message(given, 0)]}, self._limits)
+        if fields["messages"][0]["role"] != "user":
+            raise ValueError("message must be a string, or a message with the role 'user'")
+        requester = Requester(self._checked_id(chat_id), owner, context)
+        if self._chats is not None and owner is None:
+            if (chat := await asking(self._chats.history.chat(chat_id))) is None:
+                raise ValueError("A new chat needs an owner")
+            requester = replace(requester, owner=chat.owner)
+        producer = await self._start(requester, fields, 0)
+
+        async def work(adopt: Adopt) -> None:
+            adopt(producer)
+
+        await self._runs.host(work)
+        return producer.result
+
+    async def drain(self, timeout: float) -> None:
+        """Refuse new runs with 503, wait this long for running ones, then end and save the rest."""
+        await self._runs.drain(timeout)
+
+    def _make_endpoints(self) -> list[Endpoint]:
+        posted = {"id": "string", "messages": "array", "trigger": "string", "messageId": "string"}
+        posted |= {"message": "object"} if self._chats else {}
+        endpoints = [
+            Endpoint("POST", "", "Send a message, and stream its answer", self._send, body=posted),
+            Endpoint("GET", f"{CHAT}/stream", "Replay and follow the running answer", self._resume),
+            Endpoint(
+                "POST",
+                f"{CHAT}/stop",
+                "Stop the answer",
+                self._stop,
+                204,
+                body={"messageId": "string"},
+            ),
+        ]
+        if self._chats is None:
+            return endpoints
+        chats = ChatRoutes(self._chats, self._owner_of, self._admit)
+        return [
+            *endpoints,
+            Endpoint("GET", "", "List the user's chats", chats.list, query=("limit", "cursor")),
+            Endpoint("GET", CHAT, "Load a chat", chats.load),
+            Endpoint("PATCH", CHAT, "Rename a chat", chats.rename, 204, body={"title": "string"}),
+            Endpoint("DELETE", CHAT, "Delete a chat", chats.delete, 204),
+        ]
 
     async def _send(self, http: Request) -> ASGIApp:
-        body, http = await read_body(http, self._config.limits)
-        fields = decode_body(body, self._config.limits)
-        chat_id = await self._admit(http, fields.get("id"))
-        request = read_request(fields, self._keys, self._approval_ttl)
-        approvals = Approvals(self._store, request)
-        await approvals.check()
+        arrived = time.monotonic()
+        body, http = await read_body(http, self._limits)
+        fields = await off_loop_if_large(len(body), partial(decode_body, body, self._limits))
+        requester, _ = await self._admit(http, fields.get("id"))
+        producer = await self._start(replace(requester, arrived=arrived), fields, len(body))
+        return self._hosting(producer, lambda adopt: producer.read())
 
-        mirror = Mirror(self._store, chat_id)
-        try:
-            if chat_id in self._producers or not await mirror.begin():
-                raise RequestError(_BUSY, status_code=409)
-            turn = self._turn(await approvals.spend(), approvals, http)
-            producer = Producer(turn, mirror, approvals, self._config)
-        except BaseException:
-            await mirror.give_up()
-            raise
-        self._producers[chat_id] = producer
+    async def _start(self, requester: Requester, fields: dict[str, Any], size: int) -> Producer:
+        settings = self._settings
+        propose: Callable[[], Awaitable[Conversation | None]]
+        if self._chats is not None:
+            request = await off_loop_if_large(size, partial(read_last_message, fields))
+            propose = partial(
+                self._chats.conversation, requester, request, must_own=not self._authorize
+            )
+        else:
+            read = partial(read_request, fields, settings.keys, settings.approval_ttl)
+            request = await off_loop_if_large(size, read)
+            propose = partial(PostedConversation.checked, request, settings.store)
+        asks = request.continued is None
+        return await self._runs.start(
+            requester,
+            propose,
+            asks=asks,
+            is_new=asks and request.trigger == "submit-message",
+            size=size,
+        )
+
+    async def _resume(self, http: Request) -> ASGIApp:
+        requester, exists = await self._admit(http, http.path_params["chat_id"])
+        settings, chats, chat_id = self._settings, self._chats, requester.chat_id
+        run_id = await settings.store.running(chat_id) if exists else None
+        producer = None
+        if run_id is None and exists and chats is not None and settings.recover:
+            producer = await chats.take_over(requester)
+            run_id = producer.run_id if producer else await settings.store.running(chat_id)
+        if run_id is None:
+            return Response(status_code=204, headers=NO_STORE)
+        if chats is None:
+            return self._stream(follow(settings, chat_id, run_id, None))
+        return self._hosting(
+            producer,
+            lambda adopt: follow(
+                settings, chat_id, run_id, partial(chats.find_sequel, requester, adopt)
+            ),
+        )
+
+    async def _stop(self, http: Request) -> ASGIApp:
+        body, http = await read_body(http, self._limits)
+        requester, exists = await self._admit(http, http.path_params["chat_id"])
+        named = None
+        with suppress(RequestError):  # A body is optional.
+            named = checked_text(
+                "messageId", decode_body(body[:4096], self._limits).get("messageId")
+            )
+        await self._runs.stop_when_it_comes(requester, named)
+        # Its send may have stored the chat just now, too late to see the Stop.
+        if exists or (await self._admit(http, requester.chat_id))[1]:
+            if await self._runs.stop(requester.chat_id, named) and named:
+                await self._runs.stop_has_met(requester, named)
+            if self._chats is not None:
+                await self._chats.stop_lost(requester.chat_id)
+        return Response(status_code=204)
+
+    def _hosting(self, producer: Producer | None, chunks: Callable[[Adopt], Any]) -> ASGIApp:
+        """A run lives in the ASGI call that began it, and goes on when its reader has left."""
 
         async def respond(scope: Scope, receive: Receive, send: Send) -> None:
-            reader = partial(self._reader(producer.log.read()), scope, receive, send)
-            await producer.run(reader, on_end=partial(self._producers.pop, chat_id, None))
+            async def work(adopt: Adopt) -> None:
+                if producer is not None:
+                    adopt(producer)
+                with logged("Sending to a reader"):
+                    await self._stream(chunks(adopt))(scope, receive, send)
+
+            await self._runs.host(work)
 
         return respond
 
-    async def _resume(self, http: Request) -> ASGIApp:
-        chat_id = await self._admit(http, http.path_params["chat_id"])
-        run_id = await self._store.running(chat_id)
-        if run_id is None:
-            return Response(status_code=204, headers=NO_STORE)
-        return self._reader(follow(self._store, chat_id, run_id, self._sdk_version, self._config))
+    async def _admit(self, http: Request, chat_id: object) -> tuple[Requester, bool]:
+        """Who asks, and whether the chat exists. Without a history, every chat does."""
+        owner = await self._owner_of(http)
+        requester = Requester(self._checked_id(chat_id), owner, http)
+        if self._authorize and not await call(self._authorize, http, requester.chat_id):
+            raise forbidden()
+        if self._chats is None:
+            return requester, True
+        chat = await asking(self._chats.history.chat(requester.chat_id))
+        if chat is not None and not self._authorize and chat.owner != owner:
+            raise forbidden()
+        return requester, chat is not None
 
-    async def _stop(self, http: Request) -> ASGIApp:
-        """It answers once the run has ended, so that the page may send again at once."""
-        chat_id = await self._admit(http, http.path_params["chat_id"])
-        if (producer := self._producers.get(chat_id)) is not None:
-            producer.stop()
-            with anyio.move_on_after(_SECONDS_TO_END):
-                await producer.log.closed.wait()
-        elif (run_id := await self._store.stop(chat_id)) is not None:
-            with anyio.move_on_after(_SECONDS_TO_END):
-                while await self._store.running(chat_id) == run_id:
-                    await anyio.sleep(0.02)
-        return Response(status_code=204)
+    async def _owner_of(self, http: Request) -> str | None:
+        if self._owner is None:
+            return None
+        owner = await call(self._owner, http)
+        if owner is None or owner == "":
+            raise RequestError("Sign in to use this chat.", status_code=401)
+        if not isinstance(owner, str):
+            raise TypeError(f"owner must return a string or None, not {type(owner).__name__}")
+        return checked_text("The user's id", owner)
 
-    async def _admit(self, http: Request, chat_id: Any) -> str:
-        checked = checked_chat_id(chat_id)
-        if not await call(self._authorize, http, checked):
-            raise RequestError("You may not use this chat.", status_code=403)
-        return checked
-
-    def _turn(self, request: ChatRequest, approvals: Approvals, http: Request) -> Turn:
-        config = self._config
-        translator = Translator(
-            request=request,
-            sdk_version=self._sdk_version,
-            errors=config.errors,
-            limits=config.limits,
-        )
-        for_agent, refusals = approvals.without_repeats(request)
-        run = config._run(for_agent, http, None, translator.record())
-        on_finish = self._on_finish
-        if on_finish is not None and self._wants_run:
-            on_finish = partial(on_finish, run=run)
-        return Turn(run_events(config, run, refusals), translator, on_finish)
-
-
-def _endpoint(handle: Callable[[Request], Awaitable[ASGIApp]]) -> Callable[[Request], Any]:
-    async def chat(http: Request) -> ASGIApp:
-        # `useChat` shows the body of a refusal as its error's message.
-        try:
-            return await handle(http)
-        except RequestError as error:
-            return PlainTextResponse(str(error), error.status_code, NO_STORE)
-        except StoreError as error:
-            log.error("A request was refused: %s", error)
-            return PlainTextResponse(_UNAVAILABLE, 503, NO_STORE | {"retry-after": "1"})
-
-    return chat
+    def _checked_id(self, chat_id: object) -> str:
+        if self._chats is None:
+            return checked_chat_id(chat_id)
+        if (id := checked_text("id", chat_id)).endswith("/stream"):
+            raise RequestError("id must not end in /stream, which is a route of its own.")
+        return id

@@ -1,66 +1,91 @@
 """A resumed reader: the stored log from its start, then live, and an ending whatever happens."""
 
-import re
-from collections.abc import AsyncGenerator
-from typing import Any
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from contextlib import aclosing
+from typing import NamedTuple
 
 import anyio
+import anyio.lowlevel
 
-from .._agent.config import RunConfig
-from .._base.json import loads
-from .._classifier import ErrorPolicy, failure_for
-from .._translator import Translator
-from .._wire.parts import Part, SdkVersion
-from .._wire.recorder import Recorder
+from .._base.wakeup import Wakeup
+from .._classifier import failure_for
+from .._wire.parts import Part, UIMessage
 from .._wire.request import ChatRequest
 from .._wire.sse import DONE, encode_frames
 from ..stores import Store, StoreError
+from ..stores._store import is_full, listen
+from .outline import Outline
+from .settings import Settings
 
-# Polling shares one connection among all readers, where a blocking read would hold one each.
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.04, 0.2
-_NOT_A_DELTA = re.compile(rb'^data: (\{(?!"type":"[a-z-]+-delta","(?:id|toolCallId)").*)', re.M)
+# No news comes when a worker dies, so even a reader that listens has to look now and then.
+_LOOKS_PER_LEASE = 2
+
+
+class Sequel(NamedTuple):
+    """What follows a log that has no ending: another run's log, or the ending that was saved."""
+
+    run_id: str | None = None
+    ending: bytes = b""
+
+
+FindSequel = Callable[[str | None, int], Awaitable[Sequel]]
+"""It gets the run that the reader has followed so far, if any, and the size of that run's log."""
 
 
 async def follow(
-    store: Store, chat_id: str, run_id: str, sdk_version: SdkVersion, config: RunConfig
+    settings: Settings, chat_id: str, run_id: str, find_sequel: FindSequel | None
 ) -> AsyncGenerator[bytes, None]:
-    index, pause, more = 0, 0.0, True
-    last_reply = anyio.current_time()
-    outline: list[bytes] = []
-    while more:
-        await anyio.sleep(pause)
-        try:
-            chunks, more = await store.read(chat_id, run_id, index)
-            last_reply = anyio.current_time()
-        except StoreError:
-            chunks, more = [], anyio.current_time() - last_reply < store.lease
-        index += len(chunks)
-        if batch := b"".join(chunks):
-            yield batch
-            if batch.endswith(DONE):
-                return
-            outline += _NOT_A_DELTA.findall(batch)
-        pause = _SHORTEST_PAUSE if batch else min(pause * 1.5 or _SHORTEST_PAUSE, _LONGEST_PAUSE)
-    parts = [loads(frame, max_depth=2 * config.limits.json_depth) for frame in outline]
-    yield encode_frames(_ending_of_lost_run(parts, sdk_version, config.errors)) + DONE
+    outline, sequel = Outline(), Sequel(run_id)
+    while sequel.run_id is not None:
+        # A log's first chunk restates the message, which a reader of the log before it has.
+        skips_first, size = outline.size > 0, 0
+        if bridge := outline.end_block():
+            yield encode_frames(bridge)
+        async with aclosing(_pages(settings.store, chat_id, sequel.run_id)) as pages:
+            async for chunks in pages:
+                is_skipped = skips_first and not size
+                size += sum(map(len, chunks))
+                yield (batch := b"".join(chunks[is_skipped:]))
+                if batch.endswith(DONE):
+                    return
+                outline.follow(batch)
+                del batch, chunks[:]  # An idle reader keeps nothing of the log.
+        followed = sequel.run_id if outline.size else None
+        sequel = await find_sequel(followed, size) if find_sequel else Sequel()
+    yield (sequel.ending or encode_frames(ending_of_lost_run(settings, outline))) + DONE
 
 
-def _ending_of_lost_run(
-    sent: list[Any], sdk_version: SdkVersion, errors: ErrorPolicy
-) -> list[Part]:
+async def _pages(store: Store, chat_id: str, run_id: str) -> AsyncGenerator[list[bytes], None]:
+    index, pause, more, news = 0, 0.0, True, Wakeup()
+    down_since: float | None = None
+    with listen(store, chat_id, "log", news.set) as hears_news:
+        while more:
+            try:
+                chunks, more = await store.read(chat_id, run_id, index)
+                down_since = None
+            except StoreError:
+                down_since = down_since or anyio.current_time()
+                chunks, more = [], anyio.current_time() - down_since < store.lease
+            index += len(chunks)
+            may_have_more = is_full(chunks)
+            pause = (
+                _SHORTEST_PAUSE if chunks else min(pause * 1.5 or _SHORTEST_PAUSE, _LONGEST_PAUSE)
+            )
+            if chunks:
+                yield chunks
+            if may_have_more:
+                await anyio.lowlevel.checkpoint()
+            elif more:
+                listens = hears_news() and down_since is None
+                await news.wait(store.lease / _LOOKS_PER_LEASE if listens else pause)
+
+
+def ending_of_lost_run(settings: Settings, outline: Outline) -> list[Part]:
     """A translator ends the message, as it would a continued one whose turn fails at once."""
-    if sent and sent[-1]["type"] == "finish":
-        return []
-    recorder = Recorder(None, sdk_version)
-    recorder.record(sent)
-    request = ChatRequest(chat_id=None, messages=[recorder.message] if sent else [])
-    translator = Translator(request=request, sdk_version=sdk_version, errors=errors, silent=True)
-    start, *_ = translator.start()
-
-    open_block: list[Any] = []
-    for part in sent:
-        kind, _, edge = part["type"].partition("-")
-        if kind in ("text", "reasoning"):
-            open_block = [{"type": f"{kind}-end", "id": part["id"]}] if edge == "start" else []
-    ending = translator.interrupt(failure_for("producer_lost", errors))
-    return [*open_block, *ending] if sent else [start, *ending]
+    message: UIMessage | None = outline.message
+    request = ChatRequest(chat_id=None, messages=[message] if message else [])
+    translator = settings.translator(request, silent=True)
+    start = translator.start()
+    ending = translator.interrupt(failure_for("producer_lost", settings.config.errors))
+    return [*(outline.end_block() if message else start), *ending]

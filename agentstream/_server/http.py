@@ -11,18 +11,28 @@ from starlette.types import Message, Receive, Scope, Send
 from .._base.errors import RequestError
 from .._base.limits import Limits
 from .._base.tasks import Job
+from .._base.values import mend
 from .._wire.request import check_size
 from .._wire.sse import SSE_HEADERS
 from .connection import Connection
 
 NO_STORE = {"cache-control": "no-store"}
-_LONGEST_CHAT_ID = 256
+_LONGEST_TEXT = 256
 
 
 def checked_chat_id(chat_id: object) -> str:
-    if isinstance(chat_id, str) and 0 < len(chat_id) <= _LONGEST_CHAT_ID:
+    if isinstance(chat_id, str) and 0 < len(chat_id) <= _LONGEST_TEXT:
         return chat_id
-    raise RequestError(f"id must be a string of 1 to {_LONGEST_CHAT_ID} characters.")
+    raise RequestError(f"id must be a string of 1 to {_LONGEST_TEXT} characters.")
+
+
+def checked_text(name: str, value: object) -> str:
+    """Short, and of characters that any database can hold."""
+    if not (isinstance(value, str) and 0 < len(value) <= _LONGEST_TEXT):
+        raise RequestError(f"{name} must be a string of 1 to {_LONGEST_TEXT} characters.")
+    if "\0" in value or mend(value) != value:
+        raise RequestError(f"{name} must not hold U+0000 or half of a surrogate pair.")
+    return value
 
 
 async def read_body(http: Request, limits: Limits) -> tuple[bytes, Request]:

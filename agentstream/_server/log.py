@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncGenerator
 
-import anyio
+from .._base.wakeup import Wakeup
 
 _BYTES_PER_BATCH = 256 * 1024
 
@@ -12,54 +12,47 @@ class Log:
 
     def __init__(self) -> None:
         self.size = 0
-        self.last_chunk = b""
-        self.ending = anyio.Event()
-        """All is written. The store gets the last chunk now, and the reader once it is closed."""
-        self.closed = anyio.Event()
-        self._chunks: list[bytes] = []
-        self._grown: anyio.Event | None = None
+        self.chunks: list[bytes] = []
+        self.on_growth: Wakeup | None = None
+        """Set once by the next append."""
+        self._for_sender = Wakeup()
+        self._last_chunk: bytes | None = None
 
-    def __len__(self) -> int:
-        return len(self._chunks)
+    def append(self, chunk: bytes) -> bool:
+        """False if the sender has yet to take what came before."""
+        self.chunks.append(chunk)
+        self.size += len(chunk)
+        if self.on_growth is not None:
+            self.on_growth.set()
+            self.on_growth = None
+        return self._for_sender.set()
 
-    @property
-    def is_awaited(self) -> bool:
-        return self._grown is not None
+    def close(self, last_chunk: bytes) -> None:
+        self._last_chunk = last_chunk
+        self._for_sender.set()
 
-    def append(self, chunk: bytes) -> None:
-        if chunk:
-            self._chunks.append(chunk)
-            self.size += len(chunk)
-            self._wake()
-
-    def end_with(self, last_chunk: bytes) -> None:
-        self.last_chunk = last_chunk
-        self.ending.set()
-
-    def close(self) -> None:
-        self.closed.set()
-        self._wake()
-
-    def batch(self, start: int) -> tuple[bytes, int]:
+    def batch(self, start: int, most_bytes: int = _BYTES_PER_BATCH) -> tuple[bytes, int]:
         """Whole chunks from `start` on, joined, and where the next batch starts."""
         end, size = start, 0
-        while end < len(self._chunks) and size < _BYTES_PER_BATCH:
-            size += len(self._chunks[end])
+        while end < len(self.chunks) and size < most_bytes:
+            size += len(self.chunks[end])
             end += 1
-        return b"".join(self._chunks[start:end]), end
+        return b"".join(self.chunks[start:end]), end
 
-    async def read(self) -> AsyncGenerator[bytes, None]:
+    async def read(self, first_chunk: bytes) -> AsyncGenerator[bytes, None]:
         """For the one reader that sent the request."""
-        position = 0
-        while position < len(self._chunks) or not self.closed.is_set():
-            if position == len(self._chunks):
-                self._grown = anyio.Event()
-                await self._grown.wait()
-            batch, position = self.batch(position)
-            yield batch
-        yield self.last_chunk
-
-    def _wake(self) -> None:
-        if self._grown is not None:
-            self._grown.set()
-            self._grown = None
+        yield first_chunk
+        chunks, position, wait = self.chunks, 0, self._for_sender.wait
+        while True:
+            behind = len(chunks) - position
+            if behind == 1:
+                position += 1
+                yield chunks[-1]
+            elif behind:
+                batch, position = self.batch(position)
+                yield batch
+            elif self._last_chunk is None:
+                await wait()
+            else:
+                break
+        yield self._last_chunk

@@ -53,9 +53,9 @@ TRANSITIONS: dict[State, tuple[State, ...]] = {
     # Back to RUNNING or on to APPROVED when the agent's side answers the card itself.
     GATED: (GATED, RUNNING, APPROVED, SETTLED, DENIED, ABANDONED),
     APPROVED: (RUNNING, GATED, SETTLED, DENIED, ABANDONED),
-    ABANDONED: (RUNNING, GATED, SETTLED, DENIED),
+    ABANDONED: (RUNNING, GATED, SETTLED, DENIED, ABANDONED),
     # A later result replaces an earlier one. A denial is final.
-    SETTLED: (SETTLED, DENIED),
+    SETTLED: (SETTLED, DENIED, ABANDONED),
     DENIED: (DENIED,),
 }
 

@@ -100,7 +100,9 @@ class Calls:
             self.deny(call)
         elif event.get("isError"):
             text = output if isinstance(output, str | None) else dumps(output).decode()
-            self.fail(call, text or _FAILED, SETTLED, event)
+            self.fail(
+                call, text or _FAILED, ABANDONED if text == NO_RESULT_TEXT else SETTLED, event
+            )
         elif not event.get("preliminary"):
             self._settle(call, _output(call, output), event)
         elif self._can_show_progress(call):

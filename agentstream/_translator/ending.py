@@ -1,10 +1,15 @@
 """What a turn gathers for its end, and the parts that end it."""
 
+from contextlib import suppress
 from typing import Any, Literal
 
 from .._base.errors import Failure
+from .._base.limits import DEFAULT_LIMITS
+from .._base.values import TooLarge, plain
+from .._wire.messages import as_object
 from .._wire.parts import FinishReason, Part, SdkVersion, UIMessage
 from .reading import Fields
+from .usage import added, zeroed
 
 Outcome = Literal["success", "paused", "aborted", "failed", "cancelled", "crashed"]
 
@@ -31,17 +36,32 @@ _FINISH_REASONS: dict[str, FinishReason] = {
 
 class Ending:
     def __init__(
-        self, out: list[Part], sdk_version: SdkVersion, continued: UIMessage | None
+        self,
+        out: list[Part],
+        sdk_version: SdkVersion,
+        continued: UIMessage | None,
+        spent: Fields | None,
     ) -> None:
         self._out = out
         self._sdk_version = sdk_version
         self._stop_reason: str | None = None
         self.metadata: dict[str, Any] = {}
         # The client merges metadata, so what an earlier turn left must be overwritten.
-        earlier = continued.get("metadata") if continued else None
+        earlier = as_object(continued.get("metadata") if continued else None)
         for name, blank in (("error", None), ("cancelled", False), ("settledCalls", [])):
-            if isinstance(earlier, dict) and earlier.get(name):
+            if earlier.get(name):
                 self.metadata[name] = blank
+        self._earlier_total = _figures(earlier.get("totalUsage") or earlier.get("usage"))
+        # A turn that is taken over goes on, so it may still be the message's first.
+        self._is_later_turn = bool(self._earlier_total) or (bool(continued) and spent is None)
+        self._spent = spent or {}
+        self._reported: Fields = {}
+        if self._earlier_total or spent:
+            self._state_usage()
+
+    @property
+    def turn_usage(self) -> Fields:
+        return added(self._spent, self._reported)
 
     @property
     def cancelled(self) -> bool:
@@ -52,9 +72,13 @@ class Ending:
         return self._stop_reason == "paused"
 
     def usage(self, event: Fields) -> None:
-        if event.pop("incremental", False):
-            event = _added(self.metadata.get("usage", {}), event)
-        self.metadata["usage"] = event
+        self._reported = added(self._reported, event) if event.pop("incremental", False) else event
+        self._state_usage()
+
+    def _state_usage(self) -> None:
+        self.metadata["usage"] = added(zeroed(self._earlier_total), self.turn_usage)
+        if self._is_later_turn:
+            self.metadata["totalUsage"] = added(self._earlier_total, self.turn_usage)
 
     def done(self, event: Fields) -> None:
         if event.get("stopReason"):
@@ -90,10 +114,8 @@ class Ending:
         self._out.append(part)
 
 
-def _added(totals: Fields, more: Fields) -> Fields:
-    summed = {
-        name: totals[name] + figure
-        for name, figure in more.items()
-        if type(figure) in (int, float) and type(totals.get(name)) in (int, float)
-    }
-    return totals | more | summed
+def _figures(posted: Any) -> Fields:
+    """They go back on the wire, so they get the same care as an agent's values."""
+    with suppress(TooLarge):
+        return as_object(plain(posted, DEFAULT_LIMITS))
+    return {}

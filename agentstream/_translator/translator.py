@@ -1,6 +1,5 @@
 """The translator: it routes each event to the state that it concerns, and ends the turn."""
 
-import secrets
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -9,6 +8,7 @@ from .._base.limits import DEFAULT_LIMITS, Limits
 from .._base.log import log
 from .._base.values import TooLarge, mend
 from .._classifier import DEFAULT_POLICY, ErrorPolicy, classify_error, classify_event, failure_for
+from .._wire.messages import new_message_id
 from .._wire.parts import Part, SdkVersion, check_version
 from .._wire.recorder import Recorder
 from .._wire.request import ChatRequest
@@ -28,7 +28,8 @@ class Translator:
     """One turn. Call `start`, then `feed` until `ended`, or else `finish`, `fail` or `interrupt`.
 
     Each returns the parts to send. Once the turn has ended, they return none. A `silent` one logs
-    nothing, since another translator reports on the same turn.
+    nothing, since another translator reports on the same turn. With `spent`, it takes over a turn
+    that another began, and that has had this usage so far.
     """
 
     def __init__(
@@ -43,13 +44,14 @@ class Translator:
         limits: Limits = DEFAULT_LIMITS,
         strict: bool = False,
         silent: bool = False,
+        spent: Fields | None = None,
     ) -> None:
         check_version(sdk_version)
         if not isinstance(request, ChatRequest | None):
             raise TypeError("request must be the ChatRequest that parse_request returns")
         continued = request.continued if request else None
         signer = request._signer if request else None
-        fresh_id = str(message_id or f"msg-{secrets.token_hex(12)}")
+        fresh_id = str(message_id or new_message_id())
         self.request = request
         self.continued = continued
         self.sdk_version = sdk_version
@@ -75,7 +77,8 @@ class Translator:
             out, ledger, steps, blocks, extras, sdk_version, self._reader.copier
         )
         self._pauses = Pauses(out, ledger, steps, calls, extras, sdk_version, signer)
-        self._ending = Ending(out, sdk_version, continued)
+        self._ending = Ending(out, sdk_version, continued, spent)
+        self._is_taken_over = spent is not None and bool(continued and continued["parts"])
         self._records = Records(has_answer=lambda: blocks.answered)
 
         self.recorder: Recorder | None = None
@@ -89,8 +92,7 @@ class Translator:
 
     @property
     def usage(self) -> Fields:
-        usage: Fields = self._ending.metadata.get("usage", {})
-        return usage
+        return self._ending.turn_usage
 
     def record(self) -> Recorder:
         """Keep the message that the parts add up to. Call it before `start`."""
@@ -142,6 +144,12 @@ class Translator:
         elif self.outcome is None:
             self._ending.metadata["cancelled"] = True
             self._end(completed=False)
+        return self._flush()
+
+    def fail_after_all(self, failure: Failure) -> list[Part]:
+        """The parts to send in place of the `finish` of a turn that had ended well."""
+        self.outcome, self.failure = "failed", failure
+        self._ending.fail(failure)
         return self._flush()
 
     def _flush(self) -> list[Part]:
@@ -207,7 +215,12 @@ class Translator:
 
     def _is_empty(self) -> bool:
         produced = self._blocks.answered or self._extras.produced or self._calls.active
-        return not (produced or self._pauses.has_browser_calls or self._ending.cancelled)
+        return not (
+            produced
+            or self._is_taken_over
+            or self._pauses.has_browser_calls
+            or self._ending.cancelled
+        )
 
     def _explain_emptiness(self) -> Failure:
         """Some harnesses swallow their error and end as if all were well."""

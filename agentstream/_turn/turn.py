@@ -58,6 +58,10 @@ class Turn:
             self._stopped_by = failure
         self._job.cancel()
 
+    def stop_again(self) -> None:
+        """For a source that has swallowed its cancellation."""
+        self._job.cancel_again()
+
     @property
     def stopped(self) -> bool:
         return self._job.cancelled

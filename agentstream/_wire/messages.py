@@ -1,6 +1,7 @@
 """Reading a message as the browser holds it. Any of it may be forged, so read leniently."""
 
 import re
+import secrets
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -20,6 +21,10 @@ OWN_METADATA = "agentstream"
 """Our key in a part's provider metadata."""
 
 _USE_SUFFIX = re.compile(r"__use\d+\Z")
+
+
+def new_message_id() -> str:
+    return f"msg-{secrets.token_hex(12)}"
 
 
 def wire_id(call_id: str, use: int) -> str:

@@ -329,6 +329,9 @@ class MessageMetadata(TypedDict, total=False):
     sessionId: str
     traceId: str
     usage: UsageMetadata
+    """The latest turn's alone."""
+    totalUsage: UsageMetadata
+    """Summed over the message's turns, from its second on."""
     error: ErrorMetadata | None
     cancelled: bool
     """The turn was stopped before its end."""

@@ -1,6 +1,6 @@
 """The repair of messages that were cut off."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from .messages import DENIED_TEXT, NO_RESULT_TEXT, MessagePart, ShownCall, shown_calls
 from .parts import UIMessage
@@ -48,3 +48,13 @@ def _closed(call: ShownCall) -> MessagePart:
             return closed | {"state": "output-denied"}
     error = DENIED_TEXT if call.approved is False else NO_RESULT_TEXT
     return closed | {"state": "output-error", "errorText": error}
+
+
+def with_calls_failed(message: UIMessage, errors: Mapping[str, str]) -> UIMessage:
+    """A copy in which its text is done, and the calls with these ids have these errors."""
+    failed = {
+        id(call.part): _closed(call) | {"state": "output-error", "errorText": errors[call.wire_id]}
+        for call in shown_calls(message)
+        if call.wire_id in errors
+    }
+    return {**message, "parts": [failed.get(id(part)) or _ended(part) for part in message["parts"]]}

@@ -171,12 +171,35 @@ def check_size(size: int, limits: Limits) -> None:
         )
 
 
+def read_last_message(fields: dict[str, Any]) -> ChatRequest:
+    """For a server that has the rest. A request to regenerate need not have a message."""
+    posted = fields.get("messages")
+    if fields.get("message") is not None:
+        where, last = "message", [fields["message"]]
+    elif isinstance(posted, list) and posted:
+        where, last = f"messages[{len(posted) - 1}]", posted[-1:]
+    elif fields.get("trigger") == "regenerate-message":
+        where, last = "", []
+    else:
+        raise RequestError("The request must have a `message`, or `messages` that end in one.")
+    for message in last:
+        check_message(message, where)
+        _field(message, "id", str, f"{where}.")
+    rest = {name: value for name, value in fields.items() if name != "message"}
+    return read_fields(rest | {"messages": last}, needs_id=True)
+
+
 def read_fields(fields: dict[str, Any], *, needs_id: bool) -> ChatRequest:
     """The request with its shape checked, and its answers not yet read."""
     chat_id = _field(fields, "id", str, required=needs_id)
     trigger: Any = _field(fields, "trigger", str, required=False) or "submit-message"
     if trigger not in _TRIGGERS:
         raise RequestError(f"trigger must be {' or '.join(_TRIGGERS)}.")
+    if "message" in fields and "messages" not in fields:
+        raise RequestError(
+            "messages must be an array. This server keeps no history, so post the whole chat, "
+            "or give ChatApp a history."
+        )
     messages = _field(fields, "messages", list)
     for index, message in enumerate(messages):
         check_message(message, f"messages[{index}]")

@@ -9,7 +9,7 @@ from typing import Any
 
 from .._base.json import dumps
 from .._base.limits import Limits
-from .._base.values import plain
+from .._base.values import Copier
 from .messages import MessagePart, ShownCall, shown_calls, tool_name
 from .parts import SdkVersion, UIMessage
 
@@ -21,16 +21,17 @@ _STRING_KEYS = {
 }
 
 
-def restated(message: UIMessage | None, sdk_version: SdkVersion, limits: Limits) -> list[Any]:
-    if message is None:
-        return []
+def restated(message: UIMessage | None, sdk_version: SdkVersion, limits: Limits) -> Iterator[Any]:
     # The request's own limit has bounded it, and its depth is no longer that of one value.
-    roomy = replace(limits, event_bytes=4 * limits.request_bytes, json_depth=2 * limits.json_depth)
-    # Strings stay as they are: an id must match the one in the parts that follow.
-    return [
-        {key: item if isinstance(item, str) else plain(item, roomy) for key, item in part.items()}
-        for part in _parts(message, sdk_version)
-    ]
+    roomy = replace(
+        limits,
+        event_bytes=4 * (limits.request_bytes + limits.stream_bytes),
+        json_depth=2 * limits.json_depth,
+    )
+    copy = Copier(roomy).copy
+    for part in _parts(message, sdk_version) if message else ():
+        # Strings stay as they are: an id must match the one in the parts that follow.
+        yield {key: item if isinstance(item, str) else copy(item) for key, item in part.items()}
 
 
 def _parts(message: UIMessage, sdk_version: SdkVersion) -> Iterator[dict[str, Any]]:

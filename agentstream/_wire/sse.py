@@ -20,8 +20,8 @@ KEEPALIVE = b": keepalive\n\n"
 
 
 def encode_frames(parts: Iterable[Part]) -> bytes:
-    frames = b"\n\ndata: ".join(map(dumps, parts))
-    return b"data: %b\n\n" % frames if frames else b""
+    # Each is copied at once, since a result of orjson takes 4 KB however short it is.
+    return b"".join([b"data: %b\n\n" % dumps(part) for part in parts])
 
 
 def delta_template(empty_delta: Part) -> bytes:

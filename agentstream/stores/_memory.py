@@ -1,11 +1,14 @@
 """A store for one process."""
 
 from collections import OrderedDict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from time import monotonic
 
 from .._base.limits import MIB, check_positive
-from ._store import PAGE_BYTES, PAGE_CHUNKS, Lease, Page, StoreError
+from ._listeners import Listeners, Wake
+from ._store import PAGE_BYTES, PAGE_CHUNKS, Lease, Page, StoreError, Topic
 
 _BYTES_PER_LOG = 1024
 """What even an empty log counts for."""
@@ -48,6 +51,7 @@ class MemoryStore:
         self._max_bytes = max_bytes
         self._max_marks = max_approvals
         self._size = 0
+        self._listeners = Listeners()
         self._holders: dict[str, str] = {}
         # Each in the order in which its entries expire.
         self._live: OrderedDict[tuple[str, str], _Log] = OrderedDict()
@@ -76,6 +80,7 @@ class MemoryStore:
                 self._make_room(len(chunk))
                 log.chunks.append(chunk)
                 log.size += len(chunk)
+                self._listeners.wake(f"log:{chat_id}")
         finally:
             if last:
                 log.lease_end = monotonic()
@@ -98,6 +103,7 @@ class MemoryStore:
     async def stop(self, chat_id: str) -> str | None:
         if (run_id := await self.running(chat_id)) is not None:
             self._live[chat_id, run_id].stopping = True
+            self._listeners.wake(f"stop:{chat_id}")
         return run_id
 
     async def mark(self, chat_id: str, name: str, level: int, ttl: float) -> int:
@@ -113,6 +119,15 @@ class MemoryStore:
             marks.move_to_end(key)
         return before
 
+    @contextmanager
+    def _listen(self, chat_id: str, topic: Topic, wake: Wake) -> Iterator[Callable[[], bool]]:
+        with self._listeners.added(f"{topic}:{chat_id}", wake):
+            yield lambda: True
+
+    async def _forget(self, chat_id: str) -> None:
+        for key in [key for key in self._ended if key[0] == chat_id]:
+            self._size -= self._ended.pop(key).size
+
     def _expire(self) -> None:
         now = monotonic()
         while self._live and next(iter(self._live.values())).lease_end <= now:
@@ -123,6 +138,7 @@ class MemoryStore:
     def _end(self, key: tuple[str, str]) -> None:
         self._ended[key] = self._live.pop(key)
         del self._holders[key[0]]
+        self._listeners.wake(f"log:{key[0]}")
 
     def _make_room(self, size: int) -> None:
         while self._size + size > self._max_bytes:

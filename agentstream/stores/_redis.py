@@ -1,20 +1,30 @@
 """A store for many processes, on Redis Streams.
 
-Format 1 has three kinds of key. Each begins `<prefix>:v1:{<SHA-256 of the chat id>}:`, so that a
+In format 1, a chat's keys begin `<prefix>:v1:{<SHA-256 of the chat id>}:`, so that a
 chat lives in one cluster slot, and each expires:
 
     lease        a hash: `run`, and `stop` once someone has asked
     log:<run>    a stream: entry `0-<n>` holds the nth chunk of SSE bytes, in the field `sse`
     mark:<hash>  a string: the level of the mark with that SHA-256
+    raised:<id>  a string: what a mark's level was before this command, in case it is sent again
+    keys         a sorted set: the chat's logs and paused runs, each scored by its expiry
+
+A paused run is a string in base64 at `<prefix>:v1:paused:{<SHA-256 of its key>}`. Changes to a log,
+and each Stop, are published on the chat's channels `log` and `stop`.
 """
 
 import hashlib
 import math
+import secrets
+from base64 import b64decode, b64encode
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, cast
 
 from .._base.extras import needs_extra
-from .._base.limits import check_positive
-from ._store import PAGE_BYTES, PAGE_CHUNKS, Lease, Page
+from .._base.limits import DEFAULT_APPROVAL_TTL, check_positive
+from .._base.log import current_run
+from ._listeners import Wake
+from ._store import PAGE_BYTES, PAGE_CHUNKS, Lease, Listening, Page, Topic
 
 if TYPE_CHECKING:
     from redis.asyncio import Redis, RedisCluster
@@ -34,6 +44,7 @@ if index > length then redis.call('DEL', KEYS[1]) return 'lost' end
 if ARGV[3] ~= '' and index == length then
   redis.call('XADD', KEYS[2], '0-' .. (index + 1), 'sse', ARGV[3])
 end
+if ARGV[3] ~= '' or ARGV[4] == '0' then redis.pcall('PUBLISH', ARGV[6], '') end
 redis.call('PEXPIRE', KEYS[1], ARGV[4])
 redis.call('PEXPIRE', KEYS[2], ARGV[4] + ARGV[5])
 return lease[2] and 'stopping' or 'held'
@@ -53,20 +64,43 @@ return page
 """
 _STOP = """
 local run = redis.call('HGET', KEYS[1], 'run')
-if run then redis.call('HSET', KEYS[1], 'stop', 1) end
+if run then
+  redis.call('HSET', KEYS[1], 'stop', 1)
+  redis.pcall('PUBLISH', ARGV[1], '')
+end
 return run
 """
 _MARK = """
+local repeated = redis.call('GET', KEYS[2])
+if repeated then return repeated end
 local before = tonumber(redis.call('GET', KEYS[1]) or 0)
-if tonumber(ARGV[1]) > before then redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2]) end
+if tonumber(ARGV[1]) > before then
+  redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2])
+  redis.call('SET', KEYS[2], before, 'PX', math.min(ARGV[2], ARGV[3]))
+end
 return before
+"""
+_NOTE_KEY = """
+local now = redis.call('TIME')[1] * 1000
+redis.call('ZREMRANGEBYSCORE', KEYS[1], 0, now)
+redis.call('ZADD', KEYS[1], now + ARGV[2], ARGV[1])
+if redis.call('PTTL', KEYS[1]) < tonumber(ARGV[2]) then redis.call('PEXPIRE', KEYS[1], ARGV[2]) end
+"""
+# The run moves to a key of the taker's own, where a repeated command finds it again.
+_TAKE = """
+if redis.call('EXISTS', KEYS[1]) == 1 then
+  redis.call('RENAME', KEYS[1], KEYS[2])
+  redis.call('PEXPIRE', KEYS[2], ARGV[1])
+end
+return redis.call('GET', KEYS[2])
 """
 
 
 class RedisStore:
     """Takes a URL, or a client from `redis.asyncio`. It needs asyncio and the extra `redis`.
 
-    A log is kept for `retention` seconds after its run. A reply may take `timeout` seconds.
+    A log is kept for `retention` seconds after its run. A reply may take `timeout` seconds. A
+    run waits in `paused` for `approval_ttl` seconds.
     """
 
     shared = True
@@ -79,15 +113,32 @@ class RedisStore:
         lease: float = 15.0,
         retention: float = 300.0,
         timeout: float = 5.0,
+        approval_ttl: float = DEFAULT_APPROVAL_TTL,
     ) -> None:
         with needs_extra("redis"):
-            from ._pipeline import Pipeline
+            from ._pipeline import Client, Pipeline
+            from ._subscriber import Subscriber
 
-        check_positive(finite=True, lease=lease, retention=retention, timeout=timeout)
+        check_positive(
+            finite=True,
+            lease=lease,
+            retention=retention,
+            timeout=timeout,
+            approval_ttl=approval_ttl,
+        )
         self.lease = lease
         self._prefix = prefix
         self._retention = retention
-        self._pipeline = Pipeline(url_or_client, timeout)
+        self._client = Client(url_or_client, timeout)
+        self._pipeline = Pipeline(self._client, most_at_once=1000)
+        # Pages are large, so they go by a connection of their own, and hold no run up.
+        self._page_pipeline = self._pipeline
+        if not self._client.has_one_connection:
+            self._page_pipeline = Pipeline(self._client, most_at_once=64)
+        self._subscriber = Subscriber(self._client)
+        self._repeat_window = _ms(2 * timeout)
+        self.paused = RedisPausedRuns(self, approval_ttl)
+        """For the `paused=` option of a framework's source."""
 
     async def begin(self, chat_id: str, run_id: str) -> bool:
         return bool(await self._eval(_BEGIN, chat_id, ["lease"], run_id, _ms(self.lease)))
@@ -96,26 +147,48 @@ class RedisStore:
         self, chat_id: str, run_id: str, index: int, chunk: bytes, *, last: bool = False
     ) -> Lease:
         periods = 0 if last else _ms(self.lease), _ms(self._retention)
-        keys = ["lease", f"log:{run_id}"]
-        reply = await self._eval(_APPEND, chat_id, keys, run_id, index, chunk, *periods)
-        return cast(Lease, _text(reply))
+        _, log, channel = keys = self._keys(chat_id, ["lease", f"log:{run_id}", "log"])
+        if last:
+            self._note_key(chat_id, log, self._retention)
+        arguments = run_id, index, chunk, *periods, channel
+        return cast(
+            Lease, _text(await self._pipeline.send("EVAL", _APPEND, 2, *keys[:2], *arguments))
+        )
 
     async def running(self, chat_id: str) -> str | None:
         return _text(await self._pipeline.send("HGET", *self._keys(chat_id, ["lease"]), "run"))
 
     async def read(self, chat_id: str, run_id: str, index: int) -> Page:
-        more, *chunks = await self._eval(_READ, chat_id, ["lease", f"log:{run_id}"], run_id, index)
+        # Readers that ask for one page before its command has gone out share the reply.
+        command = "EVAL", _READ, 2, *self._keys(chat_id, ["lease", f"log:{run_id}"]), run_id, index
+        more, *chunks = await self._page_pipeline.send_shared(*command)
         return Page([c.encode() if isinstance(c, str) else c for c in chunks], bool(more))
 
     async def stop(self, chat_id: str) -> str | None:
-        return _text(await self._eval(_STOP, chat_id, ["lease"]))
+        return _text(await self._eval(_STOP, chat_id, ["lease"], *self._keys(chat_id, ["stop"])))
 
     async def mark(self, chat_id: str, name: str, level: int, ttl: float) -> int:
-        return int(await self._eval(_MARK, chat_id, [f"mark:{_hash(name)}"], level, _ms(ttl)))
+        keys = [f"mark:{_hash(name)}", f"raised:{secrets.token_hex(8)}"]
+        return int(await self._eval(_MARK, chat_id, keys, level, _ms(ttl), self._repeat_window))
 
     async def aclose(self) -> None:
-        """Close the connection that it made from a URL. A client of your own stays open."""
-        await self._pipeline.aclose()
+        """Close the connections that it made. A client of your own stays open."""
+        await self._subscriber.aclose()
+        await self._client.aclose()
+
+    def _listen(self, chat_id: str, topic: Topic, wake: Wake) -> Listening:
+        return self._subscriber.listening(self._keys(chat_id, [topic])[0], wake)
+
+    async def _forget(self, chat_id: str) -> None:
+        [index] = self._keys(chat_id, ["keys"])
+        for key in [*await self._pipeline.send("ZRANGE", index, 0, -1), index]:
+            await self._pipeline.send("DEL", key)
+
+    def _note_key(self, chat_id: str, key: str, seconds: float) -> None:
+        """Not waited for: at worst, the key outlasts a deleted chat until it expires."""
+        self._pipeline.submit(
+            "EVAL", _NOTE_KEY, 1, *self._keys(chat_id, ["keys"]), key, _ms(seconds)
+        )
 
     async def _eval(self, script: str, chat_id: str, keys: list[str], *arguments: Any) -> Any:
         full_keys = self._keys(chat_id, keys)
@@ -124,6 +197,27 @@ class RedisStore:
     def _keys(self, chat_id: str, names: list[str]) -> list[str]:
         head = f"{self._prefix}:v1:{{{_hash(chat_id)}}}:"
         return [head + name for name in names]
+
+
+@dataclass(frozen=True, slots=True)
+class RedisPausedRuns:
+    _store: RedisStore
+    _ttl: float
+
+    async def put(self, key: str, run: bytes, /) -> None:
+        if (chat_id := current_run.get()[0]) is not None:
+            self._store._note_key(chat_id, self._key(key), self._ttl)
+        await self._store._pipeline.send(
+            "SET", self._key(key), b64encode(run), "PX", _ms(self._ttl)
+        )
+
+    async def take(self, key: str, /) -> bytes | None:
+        keys = self._key(key), f"{self._key(key)}:{secrets.token_hex(8)}"
+        run = await self._store._pipeline.send("EVAL", _TAKE, 2, *keys, self._store._repeat_window)
+        return None if run is None else b64decode(run)
+
+    def _key(self, key: str) -> str:
+        return f"{self._store._prefix}:v1:paused:{{{_hash(key)}}}"
 
 
 def _hash(text: str) -> str:

@@ -1,5 +1,7 @@
 """What `ChatApp` asks of a store. No method waits for anything but its own reply."""
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Literal, NamedTuple, Protocol
 
 Lease = Literal["held", "stopping", "lost"]
@@ -48,3 +50,27 @@ class Store(Protocol):
 
     async def mark(self, chat_id: str, name: str, level: int, ttl: float) -> int:
         """Raise a mark to at least `level`, for `ttl` seconds. Returns its level before, or 0."""
+
+
+def is_full(page: list[bytes]) -> bool:
+    """Whether more of the log may be there already."""
+    return len(page) >= PAGE_CHUNKS or sum(map(len, page)) >= PAGE_BYTES
+
+
+Topic = Literal["log", "stop"]
+Listening = AbstractContextManager[Callable[[], bool]]
+
+
+def listen(store: Store, chat_id: str, topic: Topic, wake: Callable[[], object]) -> Listening:
+    """Inside it, `wake` is called when the chat's log changes, or when a Stop is asked for.
+
+    It gives a function that says whether that works now. While it does not, the caller must poll.
+    """
+    method = getattr(store, "_listen", None)
+    return method(chat_id, topic, wake) if method else nullcontext(lambda: False)
+
+
+async def forget(store: Store, chat_id: str) -> None:
+    """Drop a deleted chat's logs and paused runs. A store that cannot lets them expire."""
+    if method := getattr(store, "_forget", None):
+        await method(chat_id)

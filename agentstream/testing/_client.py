@@ -1,5 +1,6 @@
 """`useChat` in Python: what a person can do in one tab."""
 
+import json
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any, Self
@@ -10,7 +11,7 @@ from .._wire.messages import MessagePart, ShownCall, agent_id, shown_calls, tool
 from .._wire.parts import SdkVersion, UIMessage, check_version
 from ._chat_state import ChatState
 from ._draft import new_id
-from ._driver import ActionDriver, Options, Submission, post_stop
+from ._driver import ActionDriver, Options, Submission, fetch
 from ._javascript import through_javascript
 from ._locate import locate
 from ._page import give_decision, give_output, id_to_submit, sends_automatically
@@ -22,7 +23,8 @@ class ChatClient:
 
     Each response must conform (`check`), and both stock helpers send automatically (`auto_send`).
     `tools` are the browser's: each takes a call's input and returns its output. `timeout` is the
-    longest wait for a frame. `async with` the client also runs the app's lifespan.
+    longest wait for a frame. `async with` the client also runs the app's lifespan. With
+    `last_message_only` it posts `message` in place of `messages`, for a server that has the rest.
     """
 
     def __init__(
@@ -40,6 +42,7 @@ class ChatClient:
         max_requests: int = 10,
         check: bool = True,
         timeout: float | None = 30.0,
+        last_message_only: bool = False,
     ) -> None:
         check_version(sdk_version)
         if not (timeout is None or timeout > 0):
@@ -61,6 +64,7 @@ class ChatClient:
             max_requests=max_requests,
             check=check,
             timeout=timeout,
+            last_message_only=last_message_only,
         )
         self._chat = ChatState(sdk_version)
         self._driver: ActionDriver | None = None
@@ -174,6 +178,14 @@ class ChatClient:
 
         return self._act(submit)
 
+    async def load(self) -> dict[str, Any]:
+        """`GET {path}/{id}`: take the server's messages, as a reload does, and return all."""
+        __tracebackhide__ = True
+        chat: dict[str, Any] = json.loads(await fetch(self._options, "GET"))
+        self.messages = chat["messages"]
+        self._chat.disconnected = self._chat.undelivered = None
+        return chat
+
     async def stop(self, *, on_server: bool = False) -> None:
         """Close the open connection, if any. That is all that the real `stop()` does.
 
@@ -181,7 +193,7 @@ class ChatClient:
         """
         __tracebackhide__ = True
         if on_server:
-            await post_stop(self._options)
+            await fetch(self._options, "POST", "stop")
         if self._driver:
             await self._driver.stop()
 

@@ -36,15 +36,16 @@ class Options:
     max_requests: int
     check: bool
     timeout: float | None
+    last_message_only: bool
 
     def headers_with(self, more: Mapping[str, str] | None) -> dict[str, str]:
         given = [("accept", "*/*"), *self.headers.items(), *(more or {}).items()]
         return {name.lower(): value for name, value in given}
 
-    def chat_route(self, name: str) -> str:
+    def chat_route(self, name: str = "") -> str:
         path, mark, query = self.target.partition("?")
         chat = quote(self.chat_id, safe="!*'()")
-        return f"{path.rstrip('/')}/{chat}/{name}{mark}{query}"
+        return f"{path.rstrip('/')}/{chat}/{name}".rstrip("/") + mark + query
 
 
 class Submission(NamedTuple):
@@ -131,7 +132,7 @@ class ActionDriver:
         headers = options.headers_with(submission.headers)
         if submission.trigger == "resume-stream":
             return Request("GET", options.chat_route("stream"), headers, b"")
-        body = {
+        body: dict[str, Any] = {
             **options.body,
             **(submission.body or {}),
             "id": options.chat_id,
@@ -141,6 +142,8 @@ class ActionDriver:
         }
         if submission.message_id is None:
             del body["messageId"]
+        if options.last_message_only:
+            body["message"] = next(reversed(body.pop("messages")), None)
         body = through_javascript(body)
         self.reply.requests.append(body)
         headers.setdefault("content-type", "application/json")
@@ -215,15 +218,18 @@ class ActionDriver:
             self._ended = True
 
 
-async def post_stop(options: Options) -> None:
-    request = Request("POST", options.chat_route("stop"), options.headers_with(None), b"")
+async def fetch(options: Options, method: str, route: str = "") -> bytes:
+    """The body of a response that is no stream."""
+    request = Request(method, options.chat_route(route), options.headers_with(None), b"")
     async with task_group() as tasks:
         exchange = Exchange(options.transport, request, tasks, options.timeout)
         try:
             await exchange.open()
+            await exchange.read_body()
             await exchange.aclose()
         finally:
             await exchange.abandon()
+    return bytes(exchange.body)
 
 
 def _loop_error(message: UIMessage, requests: int) -> AssertionError:

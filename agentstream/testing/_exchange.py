@@ -56,6 +56,13 @@ class Exchange:
             await self._wait(self._read_event, "no frame")
         return self._events.popleft() if self._events and not self.closed else None
 
+    async def read_body(self) -> None:
+        async def read() -> None:
+            while self._connection and (chunk := await self._connection.read()) is not None:
+                self.body += chunk
+
+        await self._wait(read, "no whole body")
+
     async def aclose(self) -> None:
         """May be called from another task than the reader's, and wakes it."""
         self.closed = True

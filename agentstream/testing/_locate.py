@@ -4,6 +4,7 @@ from urllib.parse import quote, urlsplit
 
 from starlette.types import ASGIApp
 
+from .._server.app import ChatApp
 from ._asgi import AppTransport
 from ._transport import Transport
 
@@ -17,7 +18,8 @@ def locate(
     if path is not None and not path.startswith("/"):
         raise ValueError(f"path must start with a slash, unlike {path!r}")
     if callable(backend):
-        return AppTransport(backend, timeout), _encode(path or _DEFAULT_PATH)
+        default = "/" if isinstance(backend, ChatApp) else _DEFAULT_PATH
+        return AppTransport(backend, timeout), _encode(path or default)
     if not isinstance(backend, str):
         raise TypeError(f"backend must be an ASGI app or a URL, not a {type(backend).__name__}")
     from ._network import NetworkTransport  # httpx is slow to import.

@@ -4,15 +4,17 @@ import json
 import zlib
 
 from agentstream import (
+    ChatApp,
     Limits,
     RequestError,
+    allow_all,
     events as e,
     parse_request,
     reduce_parts,
     repair_history,
 )
-from agentstream._classifier import DEFAULT_POLICY
-from agentstream._server.follower import _ending_of_lost_run
+from agentstream._server.follower import ending_of_lost_run
+from agentstream._server.outline import Outline
 from agentstream._translator import Translator
 from agentstream._wire.recorder import Recorder
 from agentstream._wire.reducer import OrderError
@@ -33,6 +35,7 @@ ANSWERS = [
     [e.manifest("c1", 1), e.approval_request("c1", "drop", INPUT), e.browser_call("c2", "locate")],
     [e.interaction_response("a1", {"approved": False}), e.usage(input=1), e.data("note", 1)],
 ]
+SETTINGS = {v: ChatApp(list, authorize=allow_all, sdk_version=v)._settings for v in (5, 6, 7)}
 FINISHED = ("output-available", "output-error", "output-denied")
 
 
@@ -80,7 +83,9 @@ def check_turn(request, version, answer):
 
     # A reader that resumes starts from nothing, and its producer may be lost at once.
     opening = [start, *restated(request.continued, version, Limits())]
-    ending = _ending_of_lost_run(opening, version, DEFAULT_POLICY)
+    outline = Outline()
+    outline.follow(encode_frames(opening))
+    ending = ending_of_lost_run(SETTINGS[version], outline)
     reduce_parts([*opening, *ending], sdk_version=version)
     try:
         reduce_parts([start, *parts], request.continued, sdk_version=version)

@@ -18,6 +18,10 @@ class Chat:
         """Send a message; without `text`, submit the messages as they stand."""
         return self._act("send", text=text, files=files, headers=headers, body=body)
 
+    def send_now(self, text) -> Result:
+        """The queue's "send now", on a response that `hold` has kept open."""
+        return self._act("sendNow", text=text)
+
     def approve(self, call_id=None, *, reason=None) -> Result:
         """Approve a call, by default the only one waiting. Version 5's fallback works too."""
         return self._act("decide", callId=call_id, approved=True, reason=reason)
@@ -91,6 +95,7 @@ class Client:
         body: dict | None = None,
         auto_send: bool = True,
         tools: dict | None = None,
+        queue: bool = False,
     ) -> Chat:
         """Open a chat with a URL, or with a function from request body to SSE body.
 
@@ -110,6 +115,7 @@ class Client:
             body=body,
             autoSend=auto_send,
             tools=tools,
+            queue=queue,
         )
         self._node.servers[opened["tab"]] = server
         return Chat(self._node, **opened)

@@ -35,7 +35,7 @@ export class Tab {
   #automaticSends = 0;
   #running = 0;
 
-  constructor(sdk, fetch, { url, id, messages, headers, body, autoSend, tools }) {
+  constructor(sdk, fetch, { url, id, messages, headers, body, autoSend, tools, queue }) {
     const helpers = [
       sdk.lastAssistantMessageIsCompleteWithToolCalls,
       sdk.lastAssistantMessageIsCompleteWithApprovalResponses, // Since version 6.
@@ -51,6 +51,7 @@ export class Tab {
     }
     this.chat = new Chat({
       id,
+      ...(queue && { experimental_queue: true }),
       state: new CopyOnWriteState(messages ?? []),
       transport: new sdk.DefaultChatTransport({
         api: url,
@@ -120,6 +121,14 @@ export class Tab {
     if (tool === undefined) throw new Error(`no call ${callId} to answer`);
     const outcome = errorText === undefined ? { output } : { state: 'output-error', errorText };
     return this.chat.addToolResult({ tool, toolCallId: part?.toolCallId ?? callId, ...outcome });
+  }
+
+  /** While a response is held: queue a message, and press its "send now". */
+  async sendNow({ text }) {
+    await this.chat.sendMessage({ text });
+    const sent = this.chat.experimental_sendQueuedMessageNow(this.chat.experimental_queuedMessages[0].id);
+    this.release();
+    await sent;
   }
 
   regenerate({ messageId }) {

@@ -3,9 +3,22 @@
 Redis keys are frozen in `tests/stores/test_stores.py`, and manifests in `tests/manifest/`.
 """
 
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
-from agentstream import RunConfig, RunInput, events, parse_request, reduce_events, run_agent, tool
+from agentstream import (
+    ChatApp,
+    RunConfig,
+    RunInput,
+    events,
+    parse_request,
+    reduce_events,
+    run_agent,
+    tool,
+)
+from agentstream.history import SqlHistory
+from agentstream.testing import ChatClient
 
 FOLDER = Path(__file__).parent
 
@@ -37,3 +50,19 @@ async def test_an_approval_in_format_1_still_vouches_for_the_results_before_it()
     request = parse_request((FOLDER / "receipt-1.json").read_bytes(), secret="frozen")
     result = await run_agent(RunConfig(agent, tools=[look, pay]), RunInput.from_request(request))
     assert result.text == "[{'balance': 1.0}, 'paid']"
+
+
+async def test_sql_tables_in_format_1_with_a_card_in_format_2(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "chats.db")) as database:
+        database.executescript((FOLDER / "tables-1.sql").read_text())
+    history = SqlHistory(f"sqlite:///{tmp_path}/chats.db")
+    pay = tool(name="pay", needs_approval=True)(lambda amount: repr(amount))
+    app = ChatApp(
+        RunConfig(lambda run: "Done.", tools=[pay]), history=history, owner=lambda _: "u7"
+    )
+    chat = ChatClient(app, id="frozen")
+    assert (await chat.load())["title"] == "First try"
+    assert [message["role"] for message in chat.messages] == ["user", "assistant"]
+    assert (await chat.approve()).parts[1]["output"] == "20.0"
+    assert await history.paused.take("key") == b"run"
+    await history.aclose()

@@ -161,7 +161,7 @@ async def test_every_redis_key_expires(raw):
     await store.append("chat", "r1", 0, b"x")
     await store.stop("chat")
     await store.mark("chat", "a", 1, 60)
-    assert [await raw.pttl(key) > 0 for key in await raw.keys()] == [True] * 3
+    assert [await raw.pttl(key) > 0 for key in await raw.keys()] == [True] * 4
 
 
 async def test_an_evicted_log_is_not_begun_again_without_its_head(raw):

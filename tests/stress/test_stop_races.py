@@ -3,6 +3,7 @@
 import asyncio
 
 from agentstream import ChatApp, RunConfig, allow_all, events as e, reduce_parts, tool
+from agentstream._server import runs
 from agentstream.testing._checker import assert_conforms
 from tests.support import body, error_code
 
@@ -67,7 +68,9 @@ async def test_a_stop_that_races_an_error_leaves_one_ending():
     assert endings == {("cancelled", None), ("failed", "broken")}
 
 
-async def test_whenever_the_server_cancels_no_cut_answer_looks_whole():
+async def test_whenever_the_server_cancels_no_cut_answer_looks_whole(monkeypatch):
+    monkeypatch.setattr(runs, "_SECONDS_FOR_DRAIN_TO_BEGIN", 0)
+
     async def race(moment):
         chat = Chat()
         sender = Tab(chat.app, "/", body())

@@ -8,7 +8,7 @@ import pytest
 import redis
 
 from agentstream import ChatApp, allow_all
-from agentstream._server import producer
+from agentstream._server import mirror
 from agentstream.stores import MemoryStore, RedisStore
 from tests.programs import RedisServer
 from tests.support import error_code, text_in
@@ -33,7 +33,7 @@ def server(running_server):
 
 @pytest.fixture
 async def worker(server, monkeypatch):
-    monkeypatch.setattr(producer, "_SECONDS_FOR_STORE", 0.3)
+    monkeypatch.setattr(mirror, "_SECONDS_FOR_STORE", 0.3)
     stores = []
 
     def worker(**options):

@@ -1,0 +1,28 @@
+"""A turn's usage, and the message's total over its turns."""
+
+from typing import Any
+
+from .reading import Fields
+
+
+def added(totals: Fields, more: Fields) -> Fields:
+    """Numbers are summed, at any depth. Of anything else the later one stays."""
+    summed: Fields = {}
+    for name, figure in more.items():
+        earlier = totals.get(name)
+        if _is_number(figure) and _is_number(earlier):
+            summed[name] = earlier + figure
+        elif isinstance(figure, dict) and isinstance(earlier, dict):
+            summed[name] = added(earlier, figure)
+    return totals | more | summed
+
+
+def zeroed(usage: Fields) -> Fields:
+    return {
+        name: zeroed(figure) if isinstance(figure, dict) else 0 if _is_number(figure) else None
+        for name, figure in usage.items()
+    }
+
+
+def _is_number(value: Any) -> bool:
+    return type(value) in (int, float)

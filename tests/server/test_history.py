@@ -1,0 +1,361 @@
+"""With a history, the server's copy is the conversation."""
+
+import asyncio
+import json
+
+import pydantic_ai as pai
+import pytest
+from fastapi import Depends, FastAPI, HTTPException, Request
+from pydantic_ai.models.test import TestModel
+
+from agentstream import ChatApp, Limits, RunConfig, allow_all, events as e
+from agentstream.history import SqlHistory
+from agentstream.sources import pydantic_ai
+from agentstream.stores import RedisStore
+from agentstream.testing import ChatClient, HTTPError
+from tests.support import USER, body
+
+from .ledger_agent import ledger_config, paid
+from .owned import Faulty, http, owned, stored, tab, texts
+
+
+@pytest.fixture
+async def history():
+    yield (history := SqlHistory("sqlite://"))
+    await history.aclose()
+
+
+async def echo(run):
+    yield f"{run.owner} has asked {texts(run.messages)[::2]}"
+
+
+@pytest.mark.parametrize("last_message_only", [False, True])
+async def test_a_message_from_an_older_tab_goes_after_the_newer_turns(history, last_message_only):
+    app = owned(echo, history)
+    one, other = (tab(app, last_message_only=last_message_only) for _ in range(2))
+    await one.send("  What is\n the time?")
+    assert (await other.send("B")).text == "ann has asked ['  What is\\n the time?', 'B']"
+    loaded = await (fresh := tab(app)).load()
+    assert fresh.messages == one.messages + other.messages
+    assert (loaded["title"], loaded["running"]) == ("What is the time?", False)
+
+
+async def test_the_rest_of_a_posted_history_is_ignored(history):
+    chat = tab(owned(echo, history))
+    await chat.send("A")
+    chat.messages[0]["parts"][0]["text"] = "forged"
+    chat.messages[1]["parts"] = "not even valid"
+    async with http(owned(echo, history)) as client:
+        response = await client.post("/", json={"id": "chat", "messages": [*chat.messages, USER]})
+    assert "['A', 'Hi']" in response.text
+
+
+async def test_an_edit_and_a_regenerate_go_on_from_there(history):
+    chat = tab(app := owned(echo, history))
+    for text in "ABC":
+        await chat.send(text)
+    await chat.send("b", message_id=chat.messages[2]["id"])
+    assert (await stored(app))["messages"] == chat.messages
+    assert (await chat.regenerate(chat.messages[1]["id"])).text == "ann has asked ['A']"
+    assert (await stored(app))["messages"] == chat.messages
+    async with http(app) as client:
+        bare = await client.post("/", json={"id": "chat", "trigger": "regenerate-message"})
+    assert "['A']" in bare.text and len((await stored(app))["messages"]) == 2
+
+
+async def test_values_are_stored_as_the_agent_gave_them(database_url):
+    value, seen = {"b": 20.0, "1": 2**70, "a": "\0"}, []
+
+    async def agent(run):
+        seen.extend(part["output"] for m in run.messages for part in m["parts"] if "output" in part)
+        yield e.tool_call("c", "read", {})
+        yield e.tool_result("c", value)
+
+    chat = tab(owned(agent, history := SqlHistory(database_url)))
+    await chat.send("\0 \ud83d"), await chat.send("Again")
+    assert repr(seen) == repr([value])
+    await history.aclose()
+
+
+@pytest.mark.parametrize("version", [5, 6, 7])
+async def test_a_card_survives_a_restart_and_is_good_once(history, tmp_path, version):
+    def restarted(like=None):
+        return tab(
+            owned(ledger_config(tmp_path), history, sdk_version=version), like, sdk_version=version
+        )
+
+    await (first := restarted()).send("pay")
+    one, other = restarted(first), restarted(first)
+    [call] = [part for part in one.messages[1]["parts"] if "input" in part]
+    token, call["input"]["token"] = call["input"]["token"], "forged"
+    assert (await one.approve()).text.endswith("Done.") and paid(tmp_path) == [token]
+    with pytest.raises(HTTPError, match=r"409.*it has its result"):
+        await other.deny()
+    with pytest.raises(HTTPError, match=r"409.*has finished"):
+        await one.send()
+
+
+async def test_a_new_message_expires_a_card(history, tmp_path):
+    await (one := tab(app := owned(ledger_config(tmp_path), history))).send("pay")
+    other = tab(app, one)
+    await one.send("hello")
+    with pytest.raises(HTTPError, match=r"409.*moved on"):
+        await other.approve()
+    assert (paid(tmp_path), (await stored(app))["messages"]) == ([], one.messages)
+
+
+async def test_only_a_waiting_browser_call_takes_an_output(history):
+    async def agent(run):
+        if not run.request.continued:
+            yield e.tool_call("c0", "read", {})
+            yield e.browser_call("c1", "locate", {})
+            yield e.tool_result("c0", "true")
+        else:
+            yield str([part["output"] for part in run.messages[-1]["parts"] if "output" in part])
+
+    await (one := tab(app := owned(agent, history))).send("Go")
+    other = tab(app, one)
+    one.messages[1]["parts"][1]["output"], one.messages[1]["metadata"] = "forged", {}
+    assert (await one.answer("c1", "here")).text == "['true', 'here']"
+    with pytest.raises(HTTPError, match=r"409.*it has its result"):
+        await other.answer("c1", "there")
+
+
+async def test_a_retry_continues_the_servers_copy_and_settles_what_the_page_missed(history):
+    async def agent(run):
+        if run.request.continued:
+            yield " More."
+            return
+        yield e.tool_call("c", "read", {})
+        yield e.tool_result("c", 1)
+        yield e.error("It broke.")
+
+    await (chat := tab(app := owned(agent, history))).send("Go")
+    chat.messages[1]["parts"][1:] = [
+        {"type": "tool-read", "toolCallId": "c", "state": "input-available", "input": {}}
+    ]
+    reply = await chat.send()
+    assert (reply.parts[1]["output"], texts((await stored(app))["messages"])) == (
+        1,
+        ["Go", " More."],
+    )
+
+
+async def test_of_sends_that_race_none_is_lost_or_interleaved(history):
+    apps = [owned(echo, history) for _ in range(2)]  # Each has a store of its own.
+    sends = [tab(apps[n % 2]).send(str(n)) for n in range(8)]
+    replies = await asyncio.gather(*sends, return_exceptions=True)
+    answered = [r.text for r in replies if not isinstance(r, HTTPError) and r.error is None]
+    messages = (await stored(apps[0]))["messages"]
+    assert answered and set(answered) <= set(texts(messages))
+    assert [m["role"] for m in messages] == ["user", "assistant"] * (len(messages) // 2)
+    assert {r.status for r in replies if isinstance(r, HTTPError)} == {409}
+
+
+ROUTES = [
+    ("GET", "/chat"),
+    ("GET", "/chat/stream"),
+    ("POST", "/chat/stop"),
+    ("PATCH", "/chat"),
+    ("DELETE", "/chat"),
+    ("POST", "/"),
+]
+
+
+async def test_a_chat_is_its_owners_unless_authorize_says_otherwise(history):
+    await tab(app := owned(echo, history)).send("Mine")
+    for user, status in ("", 401), ("ann-marie", 403):
+        async with http(app, headers={"user": user}) as client:
+            for method, path in ROUTES:
+                assert (
+                    await client.request(method, path, content=body(title="x"))
+                ).status_code == status
+    shared = tab(owned(echo, history, authorize=allow_all), headers={"user": "bob"})
+    assert (await shared.send("Ours")).text == "bob has asked ['Mine', 'Ours']"
+    assert (await history.chat("chat")).owner == "ann"
+
+
+async def test_list_rename_and_delete(history):
+    app = owned(echo, history)
+    for id in ("a/1", "b?", "c"):
+        await ChatClient(app, id=id).send(f"About {id}")
+    await ChatClient(app, headers={"user": "bob"}).send("Not hers")
+    async with http(app) as client:
+        assert (await client.patch("/a/1", json={"title": "<b>"})).status_code == 204
+        first = (await client.get("/?limit=2")).json()
+        rest = (await client.get("/", params={"cursor": first["next"]})).json()
+        assert [chat["title"] for chat in first["chats"] + rest["chats"]] == [
+            "About c",
+            "About b?",
+            "<b>",
+        ]
+        assert rest["next"] is None
+        assert [(await client.delete("/c")).status_code for _ in range(2)] == [204, 404]
+        assert (await client.get("/c")).status_code == 404
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "fields", "named"),
+    [
+        ("GET", "/?limit=0", {}, "limit"),
+        ("GET", "/?cursor=e30", {}, "cursor"),
+        ("GET", "/?cursor=é", {}, "cursor"),
+        ("GET", "/%00", {}, "U+0000"),
+        ("PATCH", "/chat", {"title": "x" * 257}, "title"),
+        ("PATCH", "/chat", {"title": "\ud83d"}, "title"),
+        ("POST", "/", {"id": "chat"}, "`message`"),
+        ("POST", "/", {"id": "a/stream", "message": USER}, "/stream"),
+        ("POST", "/", {"id": "chat", "message": {"role": "user", "parts": []}}, "message.id"),
+        ("POST", "/", {"id": "chat", "message": USER | {"role": "system"}}, "user's"),
+    ],
+)
+async def test_bad_input_gets_400_and_its_cause(history, method, path, fields, named):
+    await tab(app := owned(echo, history)).send("Hi")
+    async with http(app) as client:
+        response = await client.request(method, path, content=json.dumps(fields))
+    assert (response.status_code, named in response.text) == (400, True)
+
+
+async def test_without_a_history_the_last_message_alone_says_what_to_do():
+    with pytest.raises(HTTPError, match=r"400.*give ChatApp a history"):
+        await ChatClient(ChatApp(echo, authorize=allow_all), last_message_only=True).send("Hi")
+
+
+async def test_a_full_chat_takes_no_new_question(history):
+    chat = tab(app := owned(RunConfig(echo, limits=Limits(chat_bytes=1000)), history))
+    await chat.send("x" * 300)
+    with pytest.raises(HTTPError, match=r"413.*chat_bytes"):
+        await chat.send("x" * 300)
+    assert len((await stored(app))["messages"]) == 2
+
+
+async def test_deleting_stops_the_run_and_removes_what_redis_holds(history, redis_server):
+    store, outcomes = RedisStore(redis_server.url, prefix="deleted"), []
+
+    async def agent(run):
+        await store.paused.put("key", b"run")
+        yield "Secret"
+        await asyncio.Future()
+
+    app = owned(agent, history, store=store, on_finish=lambda _, outcome: outcomes.append(outcome))
+    async with tab(app).send("Go") as reply, http(app) as client:
+        async for _ in reply:
+            if reply.text and not outcomes:
+                assert (await client.delete("/chat")).status_code == 204
+    assert (outcomes, await history.chat("chat")) == (["cancelled"], None)
+    assert await store._pipeline.send("KEYS", "deleted:*") == []
+    await store.aclose()
+
+
+async def test_with_the_database_down_the_agent_does_not_run(postgres_server):
+    ran = []
+    chat = tab(
+        owned(
+            lambda run: ran.append(1) or "Hi", history := SqlHistory(postgres_server.new_database())
+        )
+    )
+    await chat.send("One")
+    postgres_server.stop()
+    try:
+        with pytest.raises(HTTPError, match="503") as refusal:
+            await chat.send("Two")
+    finally:
+        postgres_server.start()
+    assert (ran, "127.0.0.1" in refusal.value.body) == ([1], False)
+    assert (await chat.send("Three")).text == "Hi"
+    await history.aclose()
+
+
+@pytest.mark.parametrize(
+    ("fault", "failing", "code"),
+    [
+        ("save", [2], None),
+        ("after save", [1, 3], None),
+        ("save", range(2, 99), "save_failed"),
+        ("save", range(4, 99), "save_failed"),
+    ],
+)
+async def test_a_write_is_tried_again_and_then_fails_the_turn(history, fault, failing, code):
+    async def agent(run):
+        yield e.tool_call("c", "read", {})
+        yield e.tool_result("c", 1)
+        yield "Hi"
+
+    writes = []
+    faulty = Faulty(
+        history, lambda name: name == fault and (writes.append(1) or len(writes) in failing)
+    )
+    reply = await (chat := tab(owned(agent, faulty))).send("Go")
+    if code:
+        assert reply.message["metadata"]["error"] == {
+            "code": code,
+            "retryable": True,
+            "retryAfter": None,
+        }
+    else:
+        assert (await stored(owned(agent, history)))["messages"] == chat.messages
+
+
+async def test_a_turn_writes_only_its_own_messages_and_not_for_each_token(history, monkeypatch):
+    written, save = [], history.save
+    monkeypatch.setattr(
+        history, "save", lambda c, rows, e: written.append(len(rows)) or save(c, rows, e)
+    )
+    chat = tab(owned(lambda run: ["word "] * 500, history))
+    await chat.send("One"), await chat.send("Two")
+    assert written == [2, 1, 2, 1]
+
+
+async def test_a_frameworks_card_survives_a_restart(database_url):
+    ran = []
+
+    def wipe() -> str:
+        return ran.append(1) or "ok"
+
+    tools, output = [pai.Tool(wipe, requires_approval=True)], [str, pai.DeferredToolRequests]
+    agent = pai.Agent(TestModel(custom_output_text="Done."), tools=tools, output_type=output)
+    for action in (lambda chat: chat.send("Wipe"), lambda chat: chat.approve()):
+        history = SqlHistory(database_url)
+        chat = tab(
+            owned(
+                lambda run, h=history: pydantic_ai.stream(agent, run.request, paused=h.paused),
+                history,
+            )
+        )
+        if await history.chat("chat"):
+            await chat.load()
+        reply = await action(chat)
+        await history.aclose()
+    assert (reply.text, ran) == ("Done.", [1])
+
+
+async def test_the_router_is_under_the_apps_dependencies_and_in_its_openapi_page(history):
+    def signed_in(request: Request):
+        if "user" not in request.headers:
+            raise HTTPException(418)
+
+    api = FastAPI(dependencies=[Depends(signed_in)])
+    api.include_router(owned(echo, history).router(), prefix="/api/chat")
+    chat = ChatClient(api, headers={"user": "bob"})
+    assert (await chat.send("Hi")).text == "bob has asked ['Hi']"
+    assert (await chat.load())["title"] == "Hi"
+    with pytest.raises(HTTPError, match="418"):
+        await ChatClient(api).send("Hi")
+    assert {path: sorted(methods) for path, methods in api.openapi()["paths"].items()} == {
+        "/api/chat": ["get", "post"],
+        "/api/chat/{chat_id}": ["delete", "get", "patch"],
+        "/api/chat/{chat_id}/stream": ["get"],
+        "/api/chat/{chat_id}/stop": ["post"],
+    }
+
+
+def test_set_up_errors(history):
+    for options in (
+        {"history": history},
+        {"owner": str, "authorize": allow_all},
+        {"history": "sqlite://", "owner": str},
+    ):
+        with pytest.raises(TypeError, match="come together"):
+            ChatApp(echo, **options)
+    with pytest.raises(ValueError, match="needs a history"):
+        ChatApp(echo, authorize=allow_all, recover=True)
