@@ -3,10 +3,13 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
+from .unnamed import UnnamedCalls
+
 
 class Records:
     def __init__(self, has_answer: Callable[[], bool]) -> None:
         self._has_answer = has_answer
+        self._calls = UnnamedCalls()
         self.unfinished = False
         """Event records came, and no result yet."""
 
@@ -15,7 +18,7 @@ class Records:
         kind = record.get("kind")
         if kind == "event":
             self.unfinished = True
-            return [record.get("event")]
+            return self._calls.complete(record.get("event"))
         if kind == "result" and isinstance(record.get("result"), Mapping):
             return self._result(record["result"])
         return self._result(record) if kind is None and "ok" in record else None
@@ -39,8 +42,9 @@ class Records:
         yield from last_word
         if not streamed and isinstance(result.get("events"), list):
             for event in result["events"]:
-                yield event
+                yield from self._calls.complete(event)
                 yield from last_word
+        yield from self._calls.release()
         if isinstance(result.get("output"), str) and not self._has_answer():
             yield {"type": "message", "text": result["output"]}
         if not result.get("ok", not result.get("error")):
