@@ -3,7 +3,7 @@
 import os
 from collections.abc import AsyncGenerator, AsyncIterable, Mapping
 from contextlib import aclosing
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from ..._base.errors import AgentError
 from ..._base.iterate import AnyIterable, Closing, Source
@@ -17,6 +17,7 @@ from .._shared.conversation import History
 from .._shared.errors import failed, runner_unavailable, unreadable
 from .._shared.process import Command, Path, Process, check_command
 from .._shared.prompts import plain_messages
+from ._agenta import agenta_request
 
 if TYPE_CHECKING:
     import httpx
@@ -28,6 +29,8 @@ def stream(
     runner: str | Command,
     request: ChatRequest | Mapping[str, Any],
     *,
+    dialect: Literal["agenta"] | None = None,
+    fields: Mapping[str, Any] | None = None,
     headers: Mapping[str, str] | None = None,
     client: "httpx.AsyncClient | None" = None,
     cwd: Path | None = None,
@@ -37,12 +40,13 @@ def stream(
 ) -> AsyncGenerator[Any, None]:
     """Post the request to a URL, or write it to a command's standard input, and read the records.
 
-    A `ChatRequest` is sent as `to_request` spells it, and a mapping as it is. `headers` and
-    `client` go with a URL; `cwd` and `env`, which adds to the server's own, with a command.
+    A `ChatRequest` is sent as `to_request` spells it, and a mapping as it is, with `fields` added
+    to either. `headers` and `client` go with a URL; `cwd` and `env`, which adds to the server's
+    own, with a command.
     """
     if isinstance(request, ChatRequest):
-        request = to_request(request, keep_system=keep_system)
-    body = dumps(dict(request))
+        request = to_request(request, dialect=dialect, keep_system=keep_system)
+    body = dumps(_with_fields(request, fields))
     if not isinstance(runner, str):
         check_command(runner)
         if headers is not None or client is not None:
@@ -70,8 +74,31 @@ def to_messages(history: History, *, keep_system: bool = False) -> list[dict[str
     return plain_messages(history, keep_system=keep_system)
 
 
-def to_request(request: ChatRequest, *, keep_system: bool = False) -> dict[str, Any]:
-    """What a runner needs for a new turn, or to resume a paused one."""
+def to_request(
+    request: ChatRequest,
+    *,
+    dialect: Literal["agenta"] | None = None,
+    fields: Mapping[str, Any] | None = None,
+    keep_system: bool = False,
+) -> dict[str, Any]:
+    """What a runner needs for a new turn, or to resume a paused one.
+
+    `dialect="agenta"` spells it for Agenta's runner. `fields` is added at the top level.
+    """
+    if dialect not in (None, "agenta"):
+        raise ValueError(f"dialect must be 'agenta' or None, not {dialect!r}")
+    spell = agenta_request if dialect else _own_request
+    return _with_fields(spell(request, keep_system=keep_system), fields)
+
+
+def _with_fields(request: Mapping[str, Any], fields: Mapping[str, Any] | None) -> dict[str, Any]:
+    for name in fields or ():
+        if name in request:
+            raise ValueError(f"fields may not replace the request's own {name!r}")
+    return {**request, **(fields or {})}
+
+
+def _own_request(request: ChatRequest, *, keep_system: bool) -> dict[str, Any]:
     return {
         "chatId": request.chat_id,
         "trigger": request.trigger,

@@ -1,0 +1,85 @@
+"""A chat as Agenta's runner reads it.
+
+That runner has no field for decisions. It takes any tool output with a boolean `approved`, anywhere
+in the history, as a person's answer to the last call under the same id. So only `_answer` writes
+that shape, from `ChatRequest.decisions` alone, and `_result` keeps every other output from it.
+"""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from ..._wire.request import ChatRequest, Decision
+from .._shared.attachments import read_file
+from .._shared.conversation import File, PastCall, Step, Text, as_text, read_steps
+
+Block = dict[str, Any]
+
+# How harnesses show the tools that the runner serves to them. It knows those by the rest.
+_OWN_SERVER = re.compile(r"\Amcp(__|\.)agenta-tools\1")
+
+
+def agenta_request(request: ChatRequest, *, keep_system: bool) -> dict[str, Any]:
+    decisions = {decision.call_id: decision for decision in request.decisions}
+    messages = (
+        {"role": step.role, "content": list(_content(step, decisions))}
+        for step in read_steps(request, keep_system=keep_system)
+    )
+    return {"messages": [message for message in messages if message["content"]]}
+
+
+def _content(step: Step, decisions: Mapping[str, Decision]) -> Iterator[Block]:
+    """Answers come last, since the runner takes a later result of that tool for the approved run.
+
+    A warm session also needs every call id in its first order. So an answered call that another
+    call follows is named twice: in its place, and with its answer.
+    """
+    answers: dict[str, Decision] = {}
+    passed: list[Block] = []
+    for item in step.items:
+        if isinstance(item, Text):
+            yield {"type": "text", "text": item.text}
+        elif isinstance(item, File):
+            yield _file(item)
+        elif isinstance(item, PastCall) and item.status == "pending" and item.id in decisions:
+            answers[item.id] = decisions[item.id]
+            passed.append(_call(item.id, item.name, item.input))
+        elif isinstance(item, PastCall):
+            yield from passed
+            passed.clear()
+            name = _OWN_SERVER.sub("", item.name)
+            yield _call(item.id, name, item.input)
+            if item.status != "pending":
+                yield _result(item, name)
+    for decision in answers.values():
+        yield _call(decision.call_id, decision.name, decision.input)
+        yield _answer(decision)
+
+
+def _file(file: File) -> Block:
+    attachment = read_file(file)
+    if attachment.is_image:
+        return {"type": "image", "data": attachment.base64, "mimeType": attachment.media_type}
+    # The runner joins a message's texts with nothing between them.
+    return {"type": "text", "text": attachment.as_text() + "\n"}
+
+
+def _call(id: str, name: str, input: Any) -> Block:
+    return {"type": "tool_call", "toolCallId": id, "toolName": name, "input": input}
+
+
+def _result(call: PastCall, name: str) -> Block:
+    output = call.output
+    if isinstance(output, Mapping) and isinstance(output.get("approved"), bool):
+        output = as_text(output)
+    return _output(call.id, name, output, is_error=call.status != "succeeded")
+
+
+def _answer(decision: Decision) -> Block:
+    output = {"approved": decision.approved, "interactionToken": decision.approval_id}
+    return _output(decision.call_id, decision.name, output, is_error=False)
+
+
+def _output(id: str, name: str, output: Any, *, is_error: bool) -> Block:
+    ids = {"toolCallId": id, "toolName": name}
+    return {"type": "tool_result", **ids, "output": output, "isError": is_error}
