@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 
@@ -135,7 +136,9 @@ def test_another_providers_history_is_made_acceptable():
     call = {"type": "tool-a.b", "toolCallId": "fn:0", "state": "output-error", "input": '{"n'}
     parts = [{"type": "reasoning", "text": "Unsigned"}, {"type": "text", "text": "\n"}, call]
     said = {"id": "m", "role": "assistant", "parts": parts}
-    _, first, told, second, _ = to_messages(parse_request(body(said, USER, said)))
-    use = {"type": "tool_use", "id": "fn_0", "name": "a_b", "input": {"input": '{"n'}}
-    assert (first["content"], second["content"]) == ([use], [{**use, "id": "fn_0_1"}])
-    assert [block["type"] for block in told["content"]] == ["tool_result", "text"]
+    history = to_messages(parse_request(body(said, USER, said)))
+    [first], [second] = history[1]["content"], history[5]["content"]
+    assert first["id"] != second["id"]
+    for use in (first, second):
+        assert use["input"] == {"input": '{"n'}
+        assert re.fullmatch(r"\w+", use["id"] + use["name"])

@@ -79,7 +79,7 @@ async def test_reasoning_and_geminis_signature_go_back_beside_a_call():
         chunk(tool_calls=[fragment(A, "f", id="a")]),
         chunk("stop", tool_calls=[{"extra_content": signature}]),
     ]
-    said, _ = (await play(CHAT, chunks)).history
+    said = (await play(CHAT, chunks)).history[0]
     assert said["reasoning_content"] == "Hm"
     assert said["tool_calls"][0]["extra_content"] == signature
     answer = await show(CHAT, [chunks[0], chunk("stop", content="Hi")])

@@ -1,7 +1,7 @@
 """A chat's history as a model sees it. Each source respells this as its own messages."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar
 
 from ..._base.json import dumps
@@ -9,6 +9,7 @@ from ..._wire.messages import ShownCall, as_object, shown_calls
 from ..._wire.parts import UIMessage
 from ..._wire.repair import repair_history
 from ..._wire.request import ChatRequest
+from .tool_media import Image, split_media
 
 History = ChatRequest | Iterable[UIMessage]
 ProviderMetadata = dict[str, Any]
@@ -18,6 +19,7 @@ Message = TypeVar("Message")
 @dataclass(frozen=True, slots=True)
 class Text:
     text: str
+    provider_metadata: ProviderMetadata = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +50,12 @@ class PastCall:
 
     @property
     def output_text(self) -> str:
-        return as_text(self.output)
+        """With a placeholder for each file in it."""
+        return as_text(split_media(self.output)[0])
+
+    @property
+    def output_images(self) -> list[Image]:
+        return split_media(self.output)[1]
 
 
 Item = Text | Reasoning | File | PastCall
@@ -60,6 +67,8 @@ class Step:
 
     role: Literal["system", "user", "assistant"]
     items: list[Item]
+    adjoins: bool = False
+    """It follows the step before it in one message, and no turn is known to have ended between."""
 
     @property
     def calls(self) -> list[PastCall]:
@@ -74,6 +83,12 @@ class Step:
         return "".join(item.text for item in self.items if isinstance(item, Text))
 
 
+# What is put in where a chat lacks a message that providers require.
+OPENING = Step("user", [Text("[The conversation begins.]")])
+GO_ON = Step("user", [Text("[Continue.]")])
+NO_REPLY = Step("assistant", [Text("[No reply was given.]")])
+
+
 def as_text(output: Any) -> str:
     return output if isinstance(output, str) else dumps(output).decode()
 
@@ -82,11 +97,10 @@ def read_steps(history: History, *, keep_system: bool = False) -> list[Step]:
     """Anyone can post a system message, so those are dropped unless `keep_system`."""
     messages = repair_history(history.messages if isinstance(history, ChatRequest) else history)
     return [
-        Step(message["role"], items)
+        step
         for message in messages
         if keep_system or message["role"] != "system"
-        for items in _items_by_step(message, is_last=message is messages[-1])
-        if items
+        for step in _steps(message, is_last=message is messages[-1])
     ]
 
 
@@ -96,17 +110,64 @@ def spell(
     system: Callable[[str], Message],
     user: Callable[[Step], Message],
     assistant: Callable[[Step], Iterable[Message]],
+    is_answered: Callable[[PastCall], bool] = lambda call: not call.provider_executed,
 ) -> list[Message]:
-    """Steps as a provider's messages. A model call gives several: its own, and its results."""
+    """Steps as a provider's messages. A model call gives several: its own, and its results.
+
+    The messages begin with the user, alternate, and end where the model is to speak. A gap is
+    filled, never closed by merging, so that each request is a prefix of the next.
+
+    `is_answered` says whether `assistant` follows a call with a message that holds its result.
+    """
     messages: list[Message] = []
-    for step in steps:
+    last: Literal["user", "reply", "results"] | None = None
+    for step in _whole_replies(steps, is_answered):
         if step.role == "assistant":
-            messages += assistant(step)
-        elif step.role == "user":
-            messages.append(user(step))
-        elif step.text:
-            messages.append(system(step.text))
-    return messages
+            if said := list(assistant(step)):
+                if last in (None, "reply"):
+                    messages.append(user(GO_ON if last else OPENING))
+                messages += said
+                last = "results" if any(map(is_answered, step.calls)) else "reply"
+        elif step.text.strip() or (step.role == "user" and _has_file(step)):
+            if last == "results" or last == step.role:
+                messages += assistant(NO_REPLY)
+                last = "reply"
+            if step.role == "user":
+                messages.append(user(step))
+                last = "user"
+            else:
+                messages.append(system(step.text))
+    return [*messages, user(GO_ON)] if last == "reply" else messages
+
+
+def _has_file(step: Step) -> bool:
+    return any(isinstance(item, File) for item in step.items)
+
+
+def _whole_replies(steps: Iterable[Step], is_answered: Callable[[PastCall], bool]) -> list[Step]:
+    """A hosted tool's result begins a step on the page, though the model's reply goes on."""
+    replies: list[Step] = []
+    calls: list[PastCall] = []
+    for step in steps:
+        if (
+            step.adjoins
+            and calls
+            and all(c.provider_executed and not is_answered(c) for c in calls)
+        ):
+            replies[-1] = Step("assistant", replies[-1].items + step.items)
+        else:
+            replies.append(step)
+        calls = step.calls
+    return replies
+
+
+def _steps(message: UIMessage, *, is_last: bool) -> Iterator[Step]:
+    """A turn that ends on a call leaves an empty step after it."""
+    adjoins = False
+    for items in _items_by_step(message, is_last=is_last):
+        if items:
+            yield Step(message["role"], items, adjoins)
+        adjoins = bool(items)
 
 
 def _items_by_step(message: UIMessage, *, is_last: bool) -> Iterator[list[Item]]:
@@ -118,7 +179,7 @@ def _items_by_step(message: UIMessage, *, is_last: bool) -> Iterator[list[Item]]
             yield items
             items = []
         elif part["type"] == "text" and part["text"]:
-            items.append(Text(part["text"]))
+            items.append(Text(part["text"], as_object(part.get("providerMetadata"))))
         elif part["type"] == "reasoning" and by_model:
             items.append(Reasoning(part["text"], as_object(part.get("providerMetadata"))))
         elif part["type"] == "file":

@@ -1,15 +1,17 @@
 """Anthropic's Messages API, and servers that speak it. The `anthropic` package is not imported."""
 
-from collections.abc import AsyncGenerator, Iterable
+from collections.abc import AsyncGenerator, Iterable, Iterator
+from itertools import groupby
 from typing import Any
 
 from ..._base.json import loads
 from ...events import Event
-from .._shared.attachments import AllowUrl, read_file
-from .._shared.conversation import File, History, PastCall, Reasoning, Step, Text, read_steps
+from .._shared.attachments import AllowUrl, Attachment, read_file
+from .._shared.conversation import File, History, PastCall, Reasoning, Step, Text, read_steps, spell
 from .._shared.driver import Stream, map_stream
 from .._shared.fields import Json, mapping, only, string
-from .._shared.tools import CallIds, Tool, describe, legal_name, object_input
+from .._shared.tool_media import Image
+from .._shared.tools import LONG_ID, CallIds, Tool, describe, legal_name, object_input
 from ._mapper import COMPACTION_FIELDS, HOSTED_CALLS, AnthropicMapper
 
 __all__ = ["to_events", "to_messages", "to_tools"]
@@ -31,38 +33,35 @@ def to_messages(
     kept is sent as the user's: the API's own place for one is the `system` argument.
     """
     steps = read_steps(history, keep_system=keep_system)
-    ids = CallIds(steps)
-    messages: list[dict[str, Any]] = []
-
-    def add(role: str, blocks: list[Json]) -> None:
-        if messages and messages[-1]["role"] == role:
-            messages[-1]["content"] += blocks
-        elif blocks:
-            messages.append({"role": role, "content": blocks})
-
-    for step in steps:
-        if step.role == "assistant":
-            # A server tool's result begins a step, though the model's message goes on.
-            goes_on = messages and messages[-1]["role"] == "assistant"
-            blocks, results = _model_call(step, ids, messages.pop()["content"] if goes_on else [])
-            add("assistant", blocks)
-            add("user", results)
-        else:
-            parts = (_part(item, allow_url) for item in step.content)
-            add("user", [part for part in parts if part])
-    return messages
+    ids = CallIds(steps, LONG_ID)
+    messages: list[Json] = spell(
+        steps,
+        system=lambda text: {"role": "user", "content": [_text(text)]},
+        user=lambda step: {"role": "user", "content": _content(step, allow_url)},
+        assistant=lambda step: _model_call(step, ids),
+        is_answered=lambda call: not _is_hosted(call),
+    )
+    # A system message joins the user's message beside it.
+    return [
+        {"role": role, "content": [block for message in run for block in message["content"]]}
+        for role, run in groupby(messages, key=lambda message: message["role"])
+    ]
 
 
 def to_tools(tools: Iterable[Tool]) -> list[Any]:
     """Tools as `tools`."""
-    return [describe(tool, "input_schema") for tool in tools]
+    return describe(tools, "input_schema")
+
+
+def _content(step: Step, allow_url: AllowUrl) -> list[Json]:
+    return [part for item in step.content if (part := _part(item, allow_url))]
 
 
 def _part(item: Text | File, allow_url: AllowUrl) -> Json:
     if isinstance(item, Text):
         return _text(item.text)
     file = read_file(item, allow_url)
-    source = {"type": "base64", "media_type": file.media_type, "data": file.base64}
+    source = _inline(file)
     if file.link:
         source = {"type": "url", "url": file.link}
     if file.is_image:
@@ -72,13 +71,18 @@ def _part(item: Text | File, allow_url: AllowUrl) -> Json:
     return _text(file.as_text())
 
 
+def _inline(file: Attachment | Image) -> Json:
+    return {"type": "base64", "media_type": file.media_type, "data": file.base64}
+
+
 def _text(text: str) -> Json:
     """The API refuses a blank block."""
     return {"type": "text", "text": text} if text.strip() else {}
 
 
-def _model_call(step: Step, ids: CallIds, blocks: list[Json]) -> tuple[list[Json], list[Json]]:
-    """The model's message, which `blocks` begins, and the results of its calls."""
+def _model_call(step: Step, ids: CallIds) -> Iterator[Json]:
+    """The model's message, and one with the results of its calls."""
+    blocks: list[Json] = []
     results: list[Json] = []
     for item in step.items:
         if isinstance(item, Text):
@@ -88,7 +92,7 @@ def _model_call(step: Step, ids: CallIds, blocks: list[Json]) -> tuple[list[Json
             blocks = [block for block in blocks if block.get("type") not in _THINKING]
         elif isinstance(item, Reasoning):
             blocks.append(_reasoning(item))
-        elif isinstance(item, PastCall) and _metadata(item).get("type") in HOSTED_CALLS:
+        elif isinstance(item, PastCall) and _is_hosted(item):
             _add_hosted(blocks, item)
         elif isinstance(item, PastCall):
             id, toolset = ids.take(item), only(_metadata(item), "toolset_name")
@@ -99,7 +103,14 @@ def _model_call(step: Step, ids: CallIds, blocks: list[Json]) -> tuple[list[Json
     blocks = [block for block in blocks if block]
     while blocks and blocks[-1]["type"] in _THINKING:
         blocks.pop()  # The turn was stopped here, and a message may not end in thinking.
-    return blocks, results
+    if blocks:
+        yield {"role": "assistant", "content": blocks}
+    if results:
+        yield {"role": "user", "content": results}
+
+
+def _is_hosted(call: PastCall) -> bool:
+    return _metadata(call).get("type") in HOSTED_CALLS
 
 
 def _metadata(item: Reasoning | PastCall) -> Json:
@@ -124,7 +135,9 @@ def _reasoning(item: Reasoning) -> Json:
 def _result(id: str, call: PastCall) -> Json:
     result = {"type": "tool_result", "tool_use_id": id}
     if call.status == "succeeded":
-        return {**result, "content": call.output_text}
+        images = [{"type": "image", "source": _inline(image)} for image in call.output_images]
+        text = call.output_text
+        return {**result, "content": [_text(text), *images] if images else text}
     return {**result, "content": call.output_text or "The tool failed.", "is_error": True}
 
 

@@ -10,6 +10,7 @@ from ...events import Event
 from .._shared.endings import Citations, cut_off, stopped, usage
 from .._shared.errors import as_event, failed, invalid_output, refused
 from .._shared.fields import Json, as_sent, integer, mapping, mappings, only, string
+from .._shared.tools import own_name
 
 HOSTED_CALLS = ("server_tool_use", "mcp_tool_use")
 COMPACTION_FIELDS = ("content", "encrypted_content", "signature", "tool_changes")
@@ -136,7 +137,7 @@ class _Message:
         if block.type == "thinking" and (thinking := string(fields.get("thinking"))):
             yield events.thought_delta(thinking)
         elif block.type in _CALLS:
-            yield events.tool_input_delta(_id(block), "", name=string(fields.get("name")))
+            yield events.tool_input_delta(_id(block), "", name=_name(block))
         elif block.type.endswith("_tool_result"):
             yield _result(fields)
 
@@ -166,11 +167,7 @@ class _Message:
             metadata = {"anthropic": {"signature": signature}} if signature else None
             yield events.thought_end(provider_metadata=metadata)
         elif block.type in _CALLS:
-            yield (
-                cut_off(_id(block), string(block.fields.get("name")))
-                if incomplete
-                else _call(block)
-            )
+            yield (cut_off(_id(block), _name(block)) if incomplete else _call(block))
         elif not incomplete and (unseen := _for_the_model(block)):
             yield events.thought("", provider_metadata={"anthropic": unseen})
 
@@ -222,6 +219,10 @@ def _id(block: _Block) -> str:
     return string(block.fields.get("id"))
 
 
+def _name(block: _Block) -> str:
+    return own_name(string(block.fields.get("name")))
+
+
 def _call(block: _Block) -> Event:
     text, hosted = "".join(block.input), block.type in HOSTED_CALLS
     metadata = only(block.fields, "toolset_name")
@@ -229,7 +230,7 @@ def _call(block: _Block) -> Event:
         metadata = only(block.fields, "type", "server_name", "caller")
     return events.tool_call(
         _id(block),
-        string(block.fields.get("name")),
+        _name(block),
         parse_arguments(text) if text.strip() else block.fields.get("input") or {},
         provider_executed=hosted or None,
         provider_metadata={"anthropic": metadata} if metadata else None,

@@ -1,5 +1,6 @@
 """OpenAI's Chat Completions, and compatible servers. The `openai` package is not imported."""
 
+import re
 from collections.abc import AsyncGenerator, Iterable, Iterator
 from typing import Any
 
@@ -8,13 +9,15 @@ from .._shared.attachments import AllowUrl, read_file
 from .._shared.conversation import File, History, PastCall, Reasoning, Step, Text, read_steps, spell
 from .._shared.driver import Stream, map_stream
 from .._shared.fields import Json, mapping, mappings, string
-from .._shared.tools import Tool, arguments_of, describe, legal_name
+from .._shared.tools import PORTABLE_ID, CallIds, Tool, arguments_of, describe, legal_name
 from ._calls import PROVIDER, thought_signatures
 from ._mapper import ChatMapper
 from ._reasoning import SIGNED_FIELDS, TEXT_FIELDS
 
 __all__ = ["to_events", "to_messages", "to_tools"]
 
+# Kimi reads the tool's name from an id such as `functions.search:0`.
+_LEGAL_ID = re.compile(rf"{PORTABLE_ID.pattern}|(?=.{{1,40}}\Z)functions\.[\w-]+:\d+", re.ASCII)
 _AUDIO_FORMATS = {"audio/wav": "wav", "audio/x-wav": "wav", "audio/mpeg": "mp3", "audio/mp3": "mp3"}
 
 
@@ -30,17 +33,20 @@ def to_messages(
 
     A file is sent by its `http` URL only if `allow_url` accepts that URL.
     """
+    steps = read_steps(history, keep_system=keep_system)
+    ids = CallIds(steps, _LEGAL_ID)
     return spell(
-        read_steps(history, keep_system=keep_system),
+        steps,
         system=lambda text: {"role": "system", "content": text},
         user=lambda step: {"role": "user", "content": _content(step, allow_url)},
-        assistant=_model_call,
+        assistant=lambda step: _model_call(step, ids),
+        is_answered=lambda call: True,
     )
 
 
 def to_tools(tools: Iterable[Tool]) -> list[Any]:
     """Tools as `tools`."""
-    return [{"type": "function", "function": describe(tool, "parameters")} for tool in tools]
+    return [{"type": "function", "function": tool} for tool in describe(tools, "parameters")]
 
 
 def _content(step: Step, allow_url: AllowUrl) -> str | list[Json]:
@@ -63,14 +69,16 @@ def _part(item: Text | File, allow_url: AllowUrl) -> Json:
     return {"type": "text", "text": file.as_text()}
 
 
-def _model_call(step: Step) -> Iterator[Json]:
-    if not (step.text or step.calls):
+def _model_call(step: Step, ids: CallIds) -> Iterator[Json]:
+    calls = [(ids.take(call), call) for call in step.calls]
+    text = step.text if step.text.strip() else None
+    if not (text or calls):
         return
-    calls = {"tool_calls": [_call(call) for call in step.calls]} if step.calls else {}
-    yield {"role": "assistant", "content": step.text or None, **_reasoning(step), **calls}
-    for call in step.calls:
+    made = {"tool_calls": [_call(id, call) for id, call in calls]} if calls else {}
+    yield {"role": "assistant", "content": text, **_reasoning(step), **made}
+    for id, call in calls:
         if call.status != "pending":
-            yield {"role": "tool", "tool_call_id": call.id, "content": call.output_text}
+            yield {"role": "tool", "tool_call_id": id, "content": call.output_text}
 
 
 def _metadata(item: Reasoning | PastCall) -> Json:
@@ -92,17 +100,17 @@ def _reasoning(step: Step) -> Json:
     return fields
 
 
-def _call(call: PastCall) -> Json:
+def _call(id: str, call: PastCall) -> Json:
     metadata, name = _metadata(call), legal_name(call.name)
     if metadata.get("type") == "custom":
         return {
-            "id": call.id,
+            "id": id,
             "type": "custom",
             "custom": {"name": name, "input": string(call.input)},
         }
     signatures = thought_signatures(metadata.get("extraContent"))
     return {
-        "id": call.id,
+        "id": id,
         "type": "function",
         "function": {"name": name, "arguments": arguments_of(call)},
         **({"extra_content": signatures} if signatures else {}),

@@ -14,7 +14,7 @@ from ..._wire.arguments import parse_arguments
 from ...events import Event
 from .._shared.endings import cut_off
 from .._shared.fields import Json, integer, mapping, string
-from .._shared.tools import new_call_id
+from .._shared.tools import new_call_id, own_name
 
 PROVIDER = "openaiChat"
 
@@ -79,14 +79,14 @@ class ChatCalls:
     def end(self, *, cut_short: bool) -> Iterator[Event]:
         for call in self._calls:
             if cut_short and call is self._calls[-1] and not call.is_whole:
-                yield cut_off(call.id or self._unique_id(call), call.name)
+                yield cut_off(call.id or self._unique_id(call), own_name(call.name))
                 return
             metadata: dict[str, Any] = {"type": "custom"} if call.custom else {}
             if call.signatures:
                 metadata["extraContent"] = call.signatures
             yield events.tool_call(
                 call.id or self._unique_id(call),
-                call.name or "unknown",
+                own_name(call.name) or "unknown",
                 call.text if call.custom else _input(call.text),
                 provider_metadata={PROVIDER: metadata} if metadata else None,
             )
@@ -113,7 +113,7 @@ class ChatCalls:
 
     def _show(self, call: _Call) -> Event:
         text = "" if call.custom else call.text
-        return events.tool_input_delta(self._unique_id(call), text, name=call.name)
+        return events.tool_input_delta(self._unique_id(call), text, name=own_name(call.name))
 
     def _unique_id(self, call: _Call) -> str:
         id = call.given_id

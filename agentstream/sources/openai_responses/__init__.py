@@ -13,7 +13,7 @@ from .._shared.attachments import AllowUrl, read_file
 from .._shared.conversation import File, History, PastCall, Reasoning, Step, Text, read_steps, spell
 from .._shared.driver import Stream, map_stream
 from .._shared.fields import Json, mapping, string
-from .._shared.tools import CallIds, Tool, arguments_of, describe, legal_name
+from .._shared.tools import LONG_ID, CallIds, Tool, arguments_of, describe, legal_name
 from ._calls import MCP_SERVER
 from ._mapper import ResponsesMapper
 
@@ -45,18 +45,19 @@ def to_messages(
     # One answer a request: else a forged denial could supply the arguments of an approval.
     answers = {decision.approval_id: decision for decision in (*_decisions(history), *decisions)}
     by_call = {decision.call_id: decision for decision in answers.values()}
-    ids = CallIds(steps)
+    ids = CallIds(steps, LONG_ID)
     return spell(
         steps,
         system=lambda text: {"role": "system", "content": text},
         user=lambda step: {"role": "user", "content": _content(step, allow_url)},
         assistant=lambda step: _model_call(step, ids, by_call),
+        is_answered=_is_answered,
     )
 
 
 def to_tools(tools: Iterable[Tool]) -> list[Any]:
     """Tools as `tools`. Not strict, which would make every optional argument required."""
-    return [{"type": "function", **describe(tool, "parameters"), "strict": False} for tool in tools]
+    return [{"type": "function", **tool, "strict": False} for tool in describe(tools, "parameters")]
 
 
 def _decisions(history: ChatRequest | list[UIMessage]) -> list[Decision]:
@@ -76,7 +77,7 @@ def _part(item: Text | File, allow_url: AllowUrl) -> Json:
         return {"type": "input_text", "text": item.text}
     file = read_file(item, allow_url)
     if file.is_image:
-        return {"type": "input_image", "image_url": file.url, "detail": "auto"}
+        return _image(file.url)
     if file.is_pdf and file.link:
         return {"type": "input_file", "file_url": file.link}
     if file.is_pdf:
@@ -104,7 +105,7 @@ def _model_call(step: Step, ids: CallIds, decisions: dict[str, Decision]) -> lis
                     said = [_mcp_request(item, decision)]
                     reasoning = _with_stored_id(reasoning, item)
                     outputs.append(_mcp_response(decision))
-            elif type in (None, "custom_tool_call", _MCP_REQUEST):
+            elif _is_answered(item):
                 call, *output = _call(item, ids.take(item))
                 said, outputs = [call], outputs + output
         if said:  # Reasoning that leads to nothing is refused.
@@ -115,6 +116,10 @@ def _model_call(step: Step, ids: CallIds, decisions: dict[str, Decision]) -> lis
 
 def _metadata(item: Reasoning | PastCall) -> Json:
     return mapping(item.provider_metadata.get("openai"))
+
+
+def _is_answered(call: PastCall) -> bool:
+    return _metadata(call).get("type") in (None, "custom_tool_call", _MCP_REQUEST)
 
 
 def _reasoning(thoughts: list[Reasoning]) -> Iterator[Json]:
@@ -149,7 +154,17 @@ def _call(call: PastCall, id: str) -> Iterator[Json]:
         type = "function_call"
         yield {"type": type, **fields, "arguments": arguments_of(call)}
     if call.status != "pending":
-        yield {"type": f"{type}_output", "call_id": id, "output": call.output_text}
+        yield {"type": f"{type}_output", "call_id": id, "output": _output(call)}
+
+
+def _output(call: PastCall) -> str | list[Json]:
+    images = [_image(image.url) for image in call.output_images]
+    text = call.output_text
+    return [{"type": "input_text", "text": text}, *images] if images else text
+
+
+def _image(url: str) -> Json:
+    return {"type": "input_image", "image_url": url, "detail": "auto"}
 
 
 def _mcp_request(call: PastCall, decision: Decision) -> Json:

@@ -8,6 +8,7 @@ from ..._base.json import dumps
 from ..._wire.arguments import parse_arguments
 from ...events import Event
 from .._shared.fields import Json, mapping, only, string
+from .._shared.tools import own_name
 
 MCP_SERVER = "mcpServer"
 """The key, in an MCP approval's manifest, of the server's label. A manifest is signed."""
@@ -49,7 +50,7 @@ _TEXT_OPENINGS = {"custom_tool_call": '"', "code_interpreter_call": '{"code":"'}
 
 def call_name(item: Json) -> str:
     type: str = item["type"]
-    return string(item.get("name")) if type in _NAMED else type.removesuffix("_call")
+    return own_name(string(item.get("name"))) if type in _NAMED else type.removesuffix("_call")
 
 
 def call_id(item: Json) -> str:

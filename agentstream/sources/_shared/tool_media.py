@@ -1,0 +1,76 @@
+"""Files in a tool's output. As base64 text they fill the context, and no model can read them."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+# How each format's first bytes read in base64.
+_IMAGE_OPENINGS = {
+    "image/png": re.compile(r"iVBORw0KGg"),
+    "image/jpeg": re.compile(r"/9j/"),
+    "image/gif": re.compile(r"R0lGOD[dl]h"),
+    "image/webp": re.compile(r"UklGR.{6}XRUJQ"),
+}
+_BASE64 = r"[A-Za-z0-9+/]+={0,2}"
+_IN_TEXT = re.compile(
+    rf"data:(?P<type>(?:image|audio|video)/[\w.+-]+|application/pdf);base64,(?P<data>{_BASE64})"
+    rf"|(?<![\w+/])(?=(?:{'|'.join(opening.pattern for opening in _IMAGE_OPENINGS.values())}))"
+    r"(?P<bare>[A-Za-z0-9+/]{64,}={0,2})"
+)
+_MEDIA_TYPE = re.compile(r"(image|audio|video)/[\w.+-]+|application/(pdf|octet-stream)")
+# The spellings of MCP, the AI SDK, Anthropic, Gemini, LangChain and Pydantic AI.
+_TYPE_FIELDS = ("mimeType", "mime_type", "mediaType", "media_type")
+_DATA_FIELDS = ("data", "base64", "blob")
+
+LARGEST_IMAGE = 5 * 1024 * 1024
+"""In base64. Anthropic refuses a whole history over one larger image."""
+
+
+@dataclass(frozen=True, slots=True)
+class Image:
+    media_type: str
+    base64: str
+
+    @property
+    def url(self) -> str:
+        return f"data:{self.media_type};base64,{self.base64}"
+
+
+def image_type(base64: str) -> str | None:
+    """By its content, since providers refuse an image whose stated type is wrong."""
+    return next((type for type, opening in _IMAGE_OPENINGS.items() if opening.match(base64)), None)
+
+
+def split_media(output: Any) -> tuple[Any, list[Image]]:
+    """The output with a placeholder for each file, and those files that can be sent as images."""
+    images: list[Image] = []
+
+    def placeholder(data: str, stated_type: str | None) -> str:
+        type = image_type(data)
+        if type and len(data) <= LARGEST_IMAGE and len(data) % 4 == 0:
+            images.append(Image(type, data))
+        return f"[File: {type or stated_type}]"
+
+    def visit(value: Any) -> Any:
+        if isinstance(value, str):
+            return _IN_TEXT.sub(lambda m: placeholder(m["data"] or m["bare"], m["type"]), value)
+        if isinstance(value, list):
+            return list(map(visit, value))
+        if not isinstance(value, dict):
+            return value
+        type = _stated_type(value)
+        return {
+            name: placeholder(field, type) if type and _is_data(name, field) else visit(field)
+            for name, field in value.items()
+        }
+
+    return visit(output), images
+
+
+def _stated_type(fields: dict[str, Any]) -> str | None:
+    types = (fields.get(name) for name in _TYPE_FIELDS)
+    return next((t for t in types if isinstance(t, str) and _MEDIA_TYPE.fullmatch(t)), None)
+
+
+def _is_data(name: str, value: Any) -> bool:
+    return name in _DATA_FIELDS and isinstance(value, str) and bool(re.fullmatch(_BASE64, value))
