@@ -72,7 +72,7 @@ async def test_how_servers_spell_reasoning(delta):
     assert (shown.thoughts, shown.texts) == (["HmHm"], ["Hi"])
 
 
-async def test_reasoning_and_geminis_signature_go_back_beside_a_call():
+async def test_reasoning_and_geminis_signature_go_back():
     signature = {"google": {"thought_signature": "sealed"}}
     chunks = [
         chunk(reasoning_content="Hm"),
@@ -83,7 +83,7 @@ async def test_reasoning_and_geminis_signature_go_back_beside_a_call():
     assert said["reasoning_content"] == "Hm"
     assert said["tool_calls"][0]["extra_content"] == signature
     answer = await show(CHAT, [chunks[0], chunk("stop", content="Hi")])
-    assert answer.history == [{"role": "assistant", "content": "Hi"}]
+    assert answer.history == [{"role": "assistant", "content": "Hi", "reasoning_content": "Hm"}]
 
 
 async def test_a_late_signature_cuts_no_text():

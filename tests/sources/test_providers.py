@@ -131,6 +131,7 @@ SIGNED = {
         {
             "role": "assistant",
             "content": "Hello",
+            "reasoning": " Be kind. ",
             "reasoning_details": [
                 {"type": "reasoning.text", "index": 0, "text": " Be kind. ", "signature": "sealed"}
             ],

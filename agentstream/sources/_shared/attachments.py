@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from urllib.parse import unquote_to_bytes
 
 from .conversation import File
+from .tool_media import image_type
 
 AllowUrl = Callable[[str], bool] | None
 
@@ -59,10 +60,13 @@ def read_file(file: File, allow_url: AllowUrl = None) -> Attachment:
     """The browser names the URL, so a provider gets it only if the application vouches for it."""
     fetchable = file.url.startswith(("https://", "http://")) and allow_url and allow_url(file.url)
     media_type = file.media_type.partition(";")[0].strip().lower()
+    content = _content(file.url)
+    if content and media_type.startswith("image/"):
+        media_type = image_type(b64encode(content[:12]).decode()) or media_type
     return Attachment(
         name=file.filename or "attachment",
         media_type="image/jpeg" if media_type == "image/jpg" else media_type,
-        content=_content(file.url),
+        content=content,
         link=file.url if fetchable else None,
     )
 

@@ -2,10 +2,12 @@
 
 import inspect
 from collections.abc import AsyncGenerator, Awaitable
+from contextlib import aclosing
 from typing import Any, Protocol
 
 from ..._base.iterate import AnyIterable, Closing, Source
 from ...events import Event
+from .endings import cut_off
 
 Stream = AnyIterable[Any] | Awaitable[AnyIterable[Any]]
 
@@ -30,6 +32,31 @@ class ProviderMapper(Mapper, Protocol):
 def map_stream(stream: Stream, mapper: Mapper) -> AsyncGenerator[Event, None]:
     chunks = _Chunks(stream)
     return Closing(_mapped(chunks, mapper), chunks.aclose)
+
+
+def map_replies(stream: Stream, mapper: ProviderMapper) -> AsyncGenerator[Event, None]:
+    """As `map_stream`, and a failure closes each half-streamed call, which a retry would run."""
+    chunks = _Chunks(stream)
+    return Closing(_closing_calls(_mapped(chunks, mapper)), chunks.aclose)
+
+
+async def _closing_calls(mapped: AsyncGenerator[Event, None]) -> AsyncGenerator[Event, None]:
+    streaming: dict[str, str] = {}
+    async with aclosing(mapped):
+        try:
+            async for event in mapped:
+                if event["type"] == "tool_input_delta" and "name" in event:
+                    streaming[str(event["id"])] = event["name"]
+                elif event["type"] == "tool_call" or event["type"] == "tool_result":
+                    streaming.pop(str(event["id"]), None)
+                elif event["type"] == "error":
+                    for call in streaming.items():
+                        yield cut_off(*call)
+                yield event
+        except Exception:
+            for call in streaming.items():
+                yield cut_off(*call)
+            raise
 
 
 class _Chunks:

@@ -9,7 +9,11 @@ from .errors import failed
 from .fields import integer, string
 
 _FILTERED = ("refusal", "content_filter")
-_CUT_OFF = "The call was cut off before it was complete, and did not run."
+_CUT_SHORT = ("length", "max_tokens", "model_context_window_exceeded")
+_NOT_RUN = "The call did not run, since the model's reply was cut off or refused."
+
+DEFERRED = {"status": "deferred"}
+"""The output of a hosted call that the provider takes up only in a later request."""
 
 
 class Citations:
@@ -54,6 +58,16 @@ def stopped(reason: str, *, answered: bool) -> Event:
     return events.done(reason or None)
 
 
+def forbids_calls(stop_reason: str) -> bool:
+    """Even a call that looks whole may lack arguments, or the calls that were to follow it."""
+    return stop_reason in _FILTERED + _CUT_SHORT
+
+
+def deferred(call_id: str) -> Event:
+    """Left open, a call would draw later model calls into its step, and then show as failed."""
+    return events.tool_result(call_id, dict(DEFERRED))
+
+
 def cut_off(call_id: str, name: str) -> Event:
     """Settles a call that the model did not finish, so that no tool loop runs it."""
-    return {**events.tool_result(call_id, _CUT_OFF, is_error=True), "name": name}
+    return {**events.tool_result(call_id, _NOT_RUN, is_error=True), "name": name}

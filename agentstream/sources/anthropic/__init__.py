@@ -1,18 +1,30 @@
 """Anthropic's Messages API, and servers that speak it. The `anthropic` package is not imported."""
 
 from collections.abc import AsyncGenerator, Iterable, Iterator
-from itertools import groupby
+from dataclasses import replace
+from itertools import groupby, pairwise
 from typing import Any
 
-from ..._base.json import loads
 from ...events import Event
 from .._shared.attachments import AllowUrl, Attachment, read_file
-from .._shared.conversation import File, History, PastCall, Reasoning, Step, Text, read_steps, spell
-from .._shared.driver import Stream, map_stream
+from .._shared.conversation import (
+    File,
+    History,
+    Item,
+    PastCall,
+    Reasoning,
+    Step,
+    Text,
+    read_steps,
+    spell,
+)
+from .._shared.driver import Stream, map_replies
 from .._shared.fields import Json, mapping, only, string
 from .._shared.tool_media import Image
 from .._shared.tools import LONG_ID, CallIds, Tool, describe, legal_name, object_input
+from ._hosted import HostedCalls
 from ._mapper import COMPACTION_FIELDS, HOSTED_CALLS, AnthropicMapper
+from ._texts import text_blocks
 
 __all__ = ["to_events", "to_messages", "to_tools"]
 
@@ -21,7 +33,7 @@ _THINKING = ("thinking", "redacted_thinking")
 
 def to_events(stream: Stream) -> AsyncGenerator[Event, None]:
     """The events of `client.messages.create(stream=True)`, awaited or not."""
-    return map_stream(stream, AnthropicMapper())
+    return map_replies(stream, AnthropicMapper())
 
 
 def to_messages(
@@ -35,7 +47,7 @@ def to_messages(
     steps = read_steps(history, keep_system=keep_system)
     ids = CallIds(steps, LONG_ID)
     messages: list[Json] = spell(
-        steps,
+        map(_without_refused_calls, _parted(steps)),
         system=lambda text: {"role": "user", "content": [_text(text)]},
         user=lambda step: {"role": "user", "content": _content(step, allow_url)},
         assistant=lambda step: _model_call(step, ids),
@@ -80,27 +92,47 @@ def _text(text: str) -> Json:
     return {"type": "text", "text": text} if text.strip() else {}
 
 
+def _parted(steps: list[Step]) -> Iterator[Step]:
+    """Sets apart each step that began another reply. Older messages do not say which did."""
+    yield from steps[:1]
+    for before, step in pairwise(steps):
+        is_known = any("during" in _metadata(call) for call in before.calls)
+        goes_on = any(_metadata(item).get("goesOn") for item in step.items)
+        yield replace(step, adjoins=False) if is_known and not goes_on else step
+
+
+def _without_refused_calls(step: Step) -> Step:
+    last = max((i for i, item in enumerate(step.items) if _is_fallback(item)), default=0)
+    kept = [
+        item for item in step.items[:last] if not isinstance(item, PastCall) or _is_hosted(item)
+    ]
+    return replace(step, items=kept + step.items[last:])
+
+
 def _model_call(step: Step, ids: CallIds) -> Iterator[Json]:
     """The model's message, and one with the results of its calls."""
     blocks: list[Json] = []
     results: list[Json] = []
+    hosted = HostedCalls()
     for item in step.items:
-        if isinstance(item, Text):
-            blocks.append(_text(item.text))
-        elif isinstance(item, Reasoning) and _metadata(item).get("fallback"):
+        if isinstance(item, PastCall) and _is_hosted(item):
+            blocks += hosted.add(item, ids.take(item), _metadata(item))
+            continue
+        blocks += hosted.results()
+        if _is_fallback(item):
             # Another model took over here, and would refuse the first one's signatures.
-            blocks = [block for block in blocks if block.get("type") not in _THINKING]
-        elif isinstance(item, Reasoning):
-            blocks.append(_reasoning(item))
-        elif isinstance(item, PastCall) and _is_hosted(item):
-            _add_hosted(blocks, item)
+            blocks = [block for block in blocks if block["type"] not in _THINKING]
+        if isinstance(item, Text):
+            blocks += text_blocks(item.text, _metadata(item))
+        elif isinstance(item, Reasoning) and (block := _reasoning(item)):
+            blocks.append(block)
         elif isinstance(item, PastCall):
             id, toolset = ids.take(item), only(_metadata(item), "toolset_name")
             use = {"id": id, "name": legal_name(item.name), "input": object_input(item)}
             blocks.append({"type": "tool_use", **use, **toolset})
             if item.status != "pending":
                 results.append({**_result(id, item), **toolset})
-    blocks = [block for block in blocks if block]
+    blocks += hosted.results()
     while blocks and blocks[-1]["type"] in _THINKING:
         blocks.pop()  # The turn was stopped here, and a message may not end in thinking.
     if blocks:
@@ -113,8 +145,12 @@ def _is_hosted(call: PastCall) -> bool:
     return _metadata(call).get("type") in HOSTED_CALLS
 
 
-def _metadata(item: Reasoning | PastCall) -> Json:
-    return mapping(item.provider_metadata.get("anthropic"))
+def _is_fallback(item: Item) -> bool:
+    return isinstance(item, Reasoning) and bool(_metadata(item).get("fallback"))
+
+
+def _metadata(item: Item) -> Json:
+    return {} if isinstance(item, File) else mapping(item.provider_metadata.get("anthropic"))
 
 
 def _reasoning(item: Reasoning) -> Json:
@@ -129,6 +165,8 @@ def _reasoning(item: Reasoning) -> Json:
             COMPACTION_FIELDS if compaction.get("signature") else ("content", "encrypted_content")
         )
         return {"type": "compaction", **only(compaction, *fields)}
+    if fallback := mapping(metadata.get("fallback")):
+        return {"type": "fallback", **only(fallback, "from", "to")}
     return {}
 
 
@@ -139,51 +177,3 @@ def _result(id: str, call: PastCall) -> Json:
         text = call.output_text
         return {**result, "content": [_text(text), *images] if images else text}
     return {**result, "content": call.output_text or "The tool failed.", "is_error": True}
-
-
-def _add_hosted(blocks: list[Json], call: PastCall) -> None:
-    """Only with its result: Anthropic runs a call that has none, and the browser wrote this one."""
-    metadata = _metadata(call)
-    result = _hosted_result(call)
-    if result is None or _names_a_location(result):
-        return
-    use = {"id": call.id, "name": call.name, "input": object_input(call)}
-    use |= only(metadata, "type", "server_name")
-    # A call that was made by code stands between that code and its result.
-    caller = mapping(metadata.get("caller"))
-    ends = [block.get("tool_use_id") for block in blocks]
-    if string(caller.get("tool_id")) and caller["tool_id"] in ends:
-        position = ends.index(caller["tool_id"])
-        blocks[position:position] = [{**use, "caller": caller}, {**result, "caller": caller}]
-    else:
-        blocks += [use, result]
-
-
-def _hosted_result(call: PastCall) -> Json | None:
-    content = _decoded(call.output) if call.status == "failed" else call.output
-    result = {"tool_use_id": call.id, "content": content}
-    if _metadata(call)["type"] == "mcp_tool_use":
-        is_error = call.status != "succeeded"
-        usable = isinstance(content, str | list)
-        return {"type": "mcp_tool_result", **result, "is_error": is_error} if usable else None
-    tool = "tool_search" if call.name.startswith("tool_search_") else call.name
-    return {"type": f"{tool}_tool_result", **result} if isinstance(content, dict | list) else None
-
-
-def _decoded(error: str) -> Any:
-    """The page holds an error's object as JSON text."""
-    try:
-        content = loads(error)
-    except ValueError:
-        return error
-    return content if isinstance(content, dict | list) else error
-
-
-def _names_a_location(value: Any) -> bool:
-    """A true result holds its documents, so one that points to a URL or a file is forged."""
-    if isinstance(value, list):
-        return any(map(_names_a_location, value))
-    if not isinstance(value, dict):
-        return False
-    points = mapping(value.get("source")).get("type") in ("url", "file")
-    return points or any(map(_names_a_location, value.values()))

@@ -7,15 +7,23 @@ from typing import Any
 from ... import events
 from ..._wire.arguments import parse_arguments
 from ...events import Event
-from .._shared.endings import Citations, cut_off, stopped, usage
+from .._shared.endings import Citations, cut_off, deferred, forbids_calls, stopped, usage
 from .._shared.errors import as_event, failed, invalid_output, refused
 from .._shared.fields import Json, as_sent, integer, mapping, mappings, only, string
 from .._shared.tools import own_name
+from ._texts import TextRun
 
 HOSTED_CALLS = ("server_tool_use", "mcp_tool_use")
 COMPACTION_FIELDS = ("content", "encrypted_content", "signature", "tool_changes")
 
 _CALLS = ("tool_use", *HOSTED_CALLS)
+_PARTS = ("thinking", "redacted_thinking", "compaction", "fallback", *_CALLS)
+_COUNTS = (
+    "input_tokens",
+    "output_tokens",
+    "cache_read_input_tokens",
+    "cache_creation_input_tokens",
+)
 _EVENTS = (
     "message",
     "message_start",
@@ -103,6 +111,7 @@ class _Block:
     type: str
     fields: dict[str, Any]
     input: list[str] = field(default_factory=list)
+    unfinished: bool = False
 
     def add(self, name: str, text: Any) -> None:
         if string(text):
@@ -117,6 +126,13 @@ class _Message:
         self._usage: dict[str, Any] = {}
         self._citations = Citations()
         self._answered = False
+        self._text = TextRun()
+        self._calls: list[_Block] = []
+        """The application's. They wait for the stop reason, which says whether they may run."""
+        self._running: dict[str, str] = {}
+        """The name of each hosted call that has no result yet."""
+        self._place: Json = {}
+        """Marks what follows a hosted result. The page cannot tell that from another reply."""
 
     def note(self, fields: Json, figures: Json) -> None:
         """The input is counted at the start and the output at the end. Later figures replace."""
@@ -127,11 +143,13 @@ class _Message:
         yield from self.close(index)
         block = self._blocks[index] = _Block(string(fields.get("type")), dict(fields))
         if block.type == "text":
-            # Each citation has a block of its own, even in mid-sentence. The page gets one text.
+            self._text.open()
             yield from self._say(fields.get("text"))
             for citation in mappings(fields.get("citations")):
                 self._cite(citation)
             return
+        if block.type in _PARTS:
+            yield from self._text.close(self._place)
         if block.type == "thinking" or block.type in _CALLS:
             yield from self._citations.release()
         if block.type == "thinking" and (thinking := string(fields.get("thinking"))):
@@ -139,7 +157,12 @@ class _Message:
         elif block.type in _CALLS:
             yield events.tool_input_delta(_id(block), "", name=_name(block))
         elif block.type.endswith("_tool_result"):
+            if self._running.pop(string(fields.get("tool_use_id")), None) is not None:
+                self._place = {"goesOn": True}
             yield _result(fields)
+        elif block.type == "fallback":
+            for call in self._calls:
+                call.unfinished = True  # The model that made it was refused.
 
     def extend(self, index: int | None, delta: Json) -> Iterator[Event]:
         type, block = delta.get("type"), self._blocks.get(index)
@@ -164,31 +187,45 @@ class _Message:
             return
         if block.type == "thinking":
             signature = "" if incomplete else string(block.fields.get("signature"))
-            metadata = {"anthropic": {"signature": signature}} if signature else None
-            yield events.thought_end(provider_metadata=metadata)
-        elif block.type in _CALLS:
-            yield (cut_off(_id(block), _name(block)) if incomplete else _call(block))
+            signed = {"signature": signature} if signature else {}
+            yield events.thought_end(provider_metadata=_tagged({**signed, **self._place}))
+        elif block.type == "tool_use":
+            block.unfinished = incomplete
+            self._calls.append(block)
+        elif block.type in HOSTED_CALLS and incomplete:
+            yield cut_off(_id(block), _name(block))
+        elif block.type in HOSTED_CALLS:
+            yield _call(block, {"during": list(self._running), **self._place})
+            self._running[_id(block)] = _name(block)
         elif not incomplete and (unseen := _for_the_model(block)):
-            yield events.thought("", provider_metadata={"anthropic": unseen})
+            yield events.thought("", provider_metadata=_tagged({**unseen, **self._place}))
 
     def end(self) -> Iterator[Event]:
+        is_cut = forbids_calls(self.stop_reason) or self.stop_reason in _FAILURES
         for index in list(self._blocks):
-            yield from self.close(index, incomplete=self.stop_reason == "max_tokens")
-        yield events.message_end()
+            yield from self.close(index, incomplete=is_cut)
+        yield from self._text.close(self._place)
+        for call in self._calls:
+            is_whole = not (is_cut or call.unfinished)
+            yield _call(call, self._place) if is_whole else cut_off(_id(call), _name(call))
+        for id, name in self._running.items():
+            yield cut_off(id, name) if is_cut else deferred(id)
         yield from self.report()
         failure = _FAILURES.get(self.stop_reason)
         yield failure.copy() if failure else stopped(self.stop_reason, answered=self._answered)
 
     def report(self) -> Iterator[Event]:
+        yield from self._text.close(self._place)
         yield from self._citations.release()
-        yield from usage_of(self._usage)
+        yield from usage_of(_with_iterations(self._usage))
 
     def _say(self, text: Any) -> Iterator[Event]:
         if string(text):
             self._answered = self._answered or not text.isspace()
-            yield events.message_delta(text)
+            yield self._text.write(text)
 
     def _cite(self, citation: Json) -> None:
+        self._text.cite(citation)
         if url := citation.get("url") or citation.get("source"):
             self._citations.page(url, citation.get("title"))
         elif (index := integer(citation.get("document_index"))) is not None:
@@ -198,6 +235,21 @@ class _Message:
             self._citations.document(
                 citation.get("document_title") or f"Document {index + 1}", media_type
             )
+
+
+def _with_iterations(figures: Json) -> Json:
+    """The top-level figures leave out compactions, advisors, and attempts before a fallback."""
+    counted = dict(figures)
+    for name in _COUNTS:
+        replies = others = 0
+        for iteration in mappings(figures.get("iterations")):
+            if iteration.get("type") in ("message", "fallback_message"):
+                replies += integer(iteration.get(name)) or 0
+            else:
+                others += integer(iteration.get(name)) or 0
+        if replies or others:
+            counted[name] = max(integer(figures.get(name)) or 0, replies) + others
+    return counted
 
 
 def usage_of(figures: Json, cost: Any = None) -> Iterator[Event]:
@@ -223,7 +275,11 @@ def _name(block: _Block) -> str:
     return own_name(string(block.fields.get("name")))
 
 
-def _call(block: _Block) -> Event:
+def _tagged(metadata: Json) -> dict[str, Any] | None:
+    return {"anthropic": metadata} if metadata else None
+
+
+def _call(block: _Block, place: Json) -> Event:
     text, hosted = "".join(block.input), block.type in HOSTED_CALLS
     metadata = only(block.fields, "toolset_name")
     if hosted:
@@ -233,7 +289,7 @@ def _call(block: _Block) -> Event:
         _name(block),
         parse_arguments(text) if text.strip() else block.fields.get("input") or {},
         provider_executed=hosted or None,
-        provider_metadata={"anthropic": metadata} if metadata else None,
+        provider_metadata=_tagged({**metadata, **place}),
     )
 
 
@@ -255,4 +311,6 @@ def _for_the_model(block: _Block) -> Json:
         return {"redactedData": block.fields.get("data")}
     if block.type == "compaction":
         return {"compaction": only(block.fields, *COMPACTION_FIELDS)}
-    return {"fallback": True} if block.type == "fallback" else {}
+    if block.type == "fallback":
+        return {"fallback": only(block.fields, "from", "to") or True}
+    return {}

@@ -6,13 +6,23 @@ from typing import Any
 
 from ...events import Event
 from .._shared.attachments import AllowUrl, read_file
-from .._shared.conversation import File, History, PastCall, Reasoning, Step, Text, read_steps, spell
-from .._shared.driver import Stream, map_stream
+from .._shared.conversation import (
+    File,
+    History,
+    Item,
+    PastCall,
+    Reasoning,
+    Step,
+    Text,
+    read_steps,
+    spell,
+)
+from .._shared.driver import Stream, map_replies
 from .._shared.fields import Json, mapping, mappings, string
 from .._shared.tools import PORTABLE_ID, CallIds, Tool, arguments_of, describe, legal_name
 from ._calls import PROVIDER, thought_signatures
 from ._mapper import ChatMapper
-from ._reasoning import SIGNED_FIELDS, TEXT_FIELDS
+from ._reasoning import IN_CONTENT, SIGNED_FIELDS, TEXT_FIELDS
 
 __all__ = ["to_events", "to_messages", "to_tools"]
 
@@ -23,7 +33,7 @@ _AUDIO_FORMATS = {"audio/wav": "wav", "audio/x-wav": "wav", "audio/mpeg": "mp3",
 
 def to_events(stream: Stream) -> AsyncGenerator[Event, None]:
     """The events of `client.chat.completions.create(stream=True)`, awaited or not."""
-    return map_stream(stream, ChatMapper())
+    return map_replies(stream, ChatMapper())
 
 
 def to_messages(
@@ -35,13 +45,14 @@ def to_messages(
     """
     steps = read_steps(history, keep_system=keep_system)
     ids = CallIds(steps, _LEGAL_ID)
-    return spell(
+    messages: list[Json] = spell(
         steps,
         system=lambda text: {"role": "system", "content": text},
         user=lambda step: {"role": "user", "content": _content(step, allow_url)},
         assistant=lambda step: _model_call(step, ids),
         is_answered=lambda call: True,
     )
+    return list(_with_reasoning_throughout(messages))
 
 
 def to_tools(tools: Iterable[Tool]) -> list[Any]:
@@ -75,29 +86,52 @@ def _model_call(step: Step, ids: CallIds) -> Iterator[Json]:
     if not (text or calls):
         return
     made = {"tool_calls": [_call(id, call) for id, call in calls]} if calls else {}
-    yield {"role": "assistant", "content": text, **_reasoning(step), **made}
+    yield {
+        "role": "assistant",
+        "content": text,
+        **_reasoning(step),
+        **_signatures(*step.content),
+        **made,
+    }
     for id, call in calls:
         if call.status != "pending":
             yield {"role": "tool", "tool_call_id": id, "content": call.output_text}
 
 
-def _metadata(item: Reasoning | PastCall) -> Json:
-    return mapping(item.provider_metadata.get(PROVIDER))
+def _metadata(item: Item) -> Json:
+    return {} if isinstance(item, File) else mapping(item.provider_metadata.get(PROVIDER))
 
 
 def _reasoning(step: Step) -> Json:
     """Under the name that it came by, since servers refuse each other's fields."""
     fields: dict[str, Any] = {}
     for item in step.items:
-        if isinstance(item, Reasoning):
-            metadata = _metadata(item)
-            # A model needs its reasoning only to go on from a call.
-            if step.calls and (name := metadata.get("field")) in TEXT_FIELDS:
-                fields[name] = fields.get(name, "") + item.text
-            for name in SIGNED_FIELDS:
-                if blocks := mappings(metadata.get(name)):
-                    fields[name] = blocks
+        metadata = _metadata(item)
+        if (name := metadata.get("field")) in (*TEXT_FIELDS, IN_CONTENT):
+            fields[name] = fields.get(name, "") + (item.text if isinstance(item, Reasoning) else "")
+        for name in SIGNED_FIELDS:
+            if blocks := mappings(metadata.get(name)):
+                fields[name] = blocks
+    if IN_CONTENT in fields:
+        thinking = {"type": "thinking", "thinking": [{"type": "text", "text": fields[IN_CONTENT]}]}
+        said = [{"type": "text", "text": step.text}] if step.text else []
+        fields[IN_CONTENT] = [thinking, *said]
     return fields
+
+
+def _with_reasoning_throughout(messages: list[Json]) -> Iterator[Json]:
+    """Once it has reasoned, DeepSeek refuses a message of its own without the field."""
+    has_reasoned = False
+    for message in messages:
+        has_reasoned = has_reasoned or "reasoning_content" in message
+        if has_reasoned and message["role"] == "assistant":
+            message = {**message, "reasoning_content": message.get("reasoning_content", "")}
+        yield message
+
+
+def _signatures(*items: Item) -> Json:
+    found = (thought_signatures(_metadata(item).get("extraContent")) for item in items)
+    return next(({"extra_content": signatures} for signatures in found if signatures), {})
 
 
 def _call(id: str, call: PastCall) -> Json:
@@ -108,10 +142,9 @@ def _call(id: str, call: PastCall) -> Json:
             "type": "custom",
             "custom": {"name": name, "input": string(call.input)},
         }
-    signatures = thought_signatures(metadata.get("extraContent"))
     return {
         "id": id,
         "type": "function",
         "function": {"name": name, "arguments": arguments_of(call)},
-        **({"extra_content": signatures} if signatures else {}),
+        **_signatures(call),
     }

@@ -76,12 +76,13 @@ class ChatCalls:
                 if earlier.name and not earlier.id:
                     yield self._show(earlier)
 
-    def end(self, *, cut_short: bool) -> Iterator[Event]:
+    def end(self, shared: Json, *, may_run: bool) -> Iterator[Event]:
+        """`shared` is metadata of the whole completion."""
         for call in self._calls:
-            if cut_short and call is self._calls[-1] and not call.is_whole:
+            if not may_run:
                 yield cut_off(call.id or self._unique_id(call), own_name(call.name))
-                return
-            metadata: dict[str, Any] = {"type": "custom"} if call.custom else {}
+                continue
+            metadata = {**shared, "type": "custom"} if call.custom else dict(shared)
             if call.signatures:
                 metadata["extraContent"] = call.signatures
             yield events.tool_call(

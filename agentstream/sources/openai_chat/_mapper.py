@@ -6,11 +6,11 @@ from typing import Any
 from ... import events
 from ...events import Event
 from .._shared.driver import DONE
-from .._shared.endings import Citations, stopped, usage
+from .._shared.endings import Citations, forbids_calls, stopped, usage
 from .._shared.errors import failed, refused
 from .._shared.fields import Json, as_sent, integer, mapping, mappings, string
-from ._calls import ChatCalls
-from ._reasoning import TEXT_FIELDS, ChatReasoning
+from ._calls import PROVIDER, ChatCalls, thought_signatures
+from ._reasoning import IN_CONTENT, TEXT_FIELDS, ChatReasoning
 
 _OUTPUT_FIELDS = ("content", "refusal", "tool_calls", "function_call", *TEXT_FIELDS)
 _STOP_REASONS = {"model_length": "length", "eos": "stop", "sensitive": "content_filter"}
@@ -78,6 +78,7 @@ class _Completion:
         self._calls = ChatCalls()
         self._reasoning = ChatReasoning()
         self._citations = Citations()
+        self._signatures: dict[str, Any] = {}
         self._answered = self._refused = False
 
     def is_over_at(self, chunk: Json, choice: Json) -> bool:
@@ -107,6 +108,7 @@ class _Completion:
             yield from self._reasoning.close()
             yield from self._calls.add(fragment)
         self._cite(chunk, delta)
+        self._signatures |= thought_signatures(delta.get("extra_content"))
 
         groq = mapping(chunk.get("x_groq"))
         figures = mapping(chunk.get("usage") or choice.get("usage") or groq.get("usage"))
@@ -118,16 +120,21 @@ class _Completion:
         self.finished = bool(self.finished or self._finish_reason or is_last)
 
     def end(self) -> Iterator[Event]:
+        metadata = dict(self._reasoning.if_empty)
+        if self._signatures:
+            metadata["extraContent"] = self._signatures
+        yield events.message_end(provider_metadata={PROVIDER: metadata} if metadata else None)
         yield from self._reasoning.close(last=True)
-        yield events.message_end()
         if code := _FAILURES.get(self._finish_reason):
             yield from (*self.report(), failed(code))
             return
         reason = _STOP_REASONS.get(self._finish_reason, self._finish_reason or "stop")
-        yield from self._calls.end(cut_short=reason == "length")
+        if reason in ("stop", "tool_calls") and self._refused:
+            reason = "refusal"
+        elif reason == "stop" and self._calls:
+            reason = "tool_calls"
+        yield from self._calls.end(self._reasoning.if_empty, may_run=not forbids_calls(reason))
         yield from self.report()
-        if reason == "stop" and (self._calls or self._refused):
-            reason = "tool_calls" if self._calls else "refusal"
         yield stopped(reason, answered=self._answered)
 
     def report(self) -> Iterator[Event]:
@@ -153,7 +160,8 @@ class _Completion:
             if type in ("thinking", "reasoning"):
                 thought = fields.get(type) or fields.get("summary") or fields.get("text")
                 pieces = (string(piece.get("text")) for piece in mappings(thought))
-                yield from self._reasoning.say(string(thought) or "".join(pieces))
+                field = IN_CONTENT if isinstance(fields.get("thinking"), list) else ""
+                yield from self._reasoning.say(string(thought) or "".join(pieces), field)
             elif type == "image_url":
                 yield from self._image(fields)
             elif type == "refusal":

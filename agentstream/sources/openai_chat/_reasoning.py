@@ -12,6 +12,9 @@ TEXT_FIELDS = ("reasoning_content", "reasoning", "reasoning_text")
 SIGNED_FIELDS = ("reasoning_details", "thinking_blocks")
 """OpenRouter's and LiteLLM's lists of blocks, which they want back as they were."""
 
+IN_CONTENT = "content"
+"""Stands for a field where, as with Mistral, reasoning is an entry of the content."""
+
 _STREAMED = ("text", "summary", "thinking")
 
 
@@ -21,6 +24,12 @@ class ChatReasoning:
         self._field = ""
         self._signed: dict[str, list[dict[str, Any]]] = {}
         self._unsent = False
+        self._came_empty = False
+
+    @property
+    def if_empty(self) -> Json:
+        """DeepSeek wants even empty reasoning back. That has no part, so others carry its field."""
+        return {"field": "reasoning_content"} if self._came_empty and not self._field else {}
 
     def add(self, delta: Json) -> Iterator[Event]:
         """Servers send one text under several names, so the first is taken."""
@@ -30,11 +39,12 @@ class ChatReasoning:
             for fragment in mappings(delta.get(name)):
                 in_blocks += self._join(self._signed.setdefault(name, []), fragment)
                 self._unsent = True
-        self._field = self._field or field
-        yield from self.say(delta[field] if field else in_blocks)
+        self._came_empty = self._came_empty or delta.get("reasoning_content") == ""
+        yield from self.say(delta[field] if field else in_blocks, field)
 
-    def say(self, text: str) -> Iterator[Event]:
+    def say(self, text: str, field: str) -> Iterator[Event]:
         if text:
+            self._field = self._field or field
             self._open = True
             yield events.thought_delta(text)
 

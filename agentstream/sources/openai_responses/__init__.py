@@ -11,11 +11,12 @@ from ..._wire.request import ChatRequest, Decision
 from ...events import Event
 from .._shared.attachments import AllowUrl, read_file
 from .._shared.conversation import File, History, PastCall, Reasoning, Step, Text, read_steps, spell
-from .._shared.driver import Stream, map_stream
-from .._shared.fields import Json, mapping, string
+from .._shared.driver import Stream, map_replies
+from .._shared.fields import Json, mapping, only, string
 from .._shared.tools import LONG_ID, CallIds, Tool, arguments_of, describe, legal_name
 from ._calls import MCP_SERVER
 from ._mapper import ResponsesMapper
+from ._programs import Programs, metadata_of
 
 __all__ = ["to_events", "to_messages", "to_tools"]
 
@@ -24,7 +25,7 @@ _MCP_REQUEST = "mcp_approval_request"
 
 def to_events(stream: Stream) -> AsyncGenerator[Event, None]:
     """The events of `client.responses.create(stream=True)`, awaited or not."""
-    return map_stream(stream, ResponsesMapper())
+    return map_replies(stream, ResponsesMapper())
 
 
 def to_messages(
@@ -45,12 +46,12 @@ def to_messages(
     # One answer a request: else a forged denial could supply the arguments of an approval.
     answers = {decision.approval_id: decision for decision in (*_decisions(history), *decisions)}
     by_call = {decision.call_id: decision for decision in answers.values()}
-    ids = CallIds(steps, LONG_ID)
+    ids, programs = CallIds(steps, LONG_ID), Programs(steps)
     return spell(
         steps,
         system=lambda text: {"role": "system", "content": text},
         user=lambda step: {"role": "user", "content": _content(step, allow_url)},
-        assistant=lambda step: _model_call(step, ids, by_call),
+        assistant=lambda step: _model_call(step, ids, programs, by_call),
         is_answered=_is_answered,
     )
 
@@ -85,41 +86,42 @@ def _part(item: Text | File, allow_url: AllowUrl) -> Json:
     return {"type": "input_text", "text": file.as_text()}
 
 
-def _model_call(step: Step, ids: CallIds, decisions: dict[str, Decision]) -> list[Json]:
+def _model_call(
+    step: Step, ids: CallIds, programs: Programs, decisions: dict[str, Decision]
+) -> list[Json]:
     """Items go without their ids: with one, OpenAI looks for a stored item and its neighbours."""
     items: list[Json] = []
     outputs: list[Json] = []
     thoughts: list[Reasoning] = []
     for item in step.items:
-        if isinstance(item, Reasoning):
-            thoughts.append(item)
-            continue
+        metadata = metadata_of(item)
         said: list[Json] = []
-        reasoning = list(_reasoning(thoughts))
         if isinstance(item, Text):
-            said = [{"role": "assistant", "content": item.text}]
+            said = [{"role": "assistant", "content": item.text, **only(metadata, "phase")}]
+        elif compacted := string(metadata.get("compaction")):
+            said = [{"type": "compaction", "encrypted_content": compacted}]
+        elif isinstance(item, Reasoning):
+            if not (said := programs.output(item)):
+                thoughts.append(item)
         elif isinstance(item, PastCall):
-            type = _metadata(item).get("type")
-            if type == _MCP_REQUEST and item.status == "pending":
+            if metadata.get("type") == _MCP_REQUEST and item.status == "pending":
                 if decision := decisions.pop(item.id, None):
-                    said = [_mcp_request(item, decision)]
-                    reasoning = _with_stored_id(reasoning, item)
+                    reasoning, thoughts = list(_reasoning(thoughts)), []
+                    said = [*_with_stored_id(reasoning, item), _mcp_request(item, decision)]
                     outputs.append(_mcp_response(decision))
+            elif metadata.get("type") == "program":
+                said = programs.program(item)
             elif _is_answered(item):
-                call, *output = _call(item, ids.take(item))
+                call, *output = _call(item, ids.take(item), programs.caller(item))
                 said, outputs = [call], outputs + output
         if said:  # Reasoning that leads to nothing is refused.
-            items += reasoning + said
-        thoughts = []
+            items += [*_reasoning(thoughts), *said]
+            thoughts = []
     return items + outputs
 
 
-def _metadata(item: Reasoning | PastCall) -> Json:
-    return mapping(item.provider_metadata.get("openai"))
-
-
 def _is_answered(call: PastCall) -> bool:
-    return _metadata(call).get("type") in (None, "custom_tool_call", _MCP_REQUEST)
+    return metadata_of(call).get("type") in (None, "custom_tool_call", _MCP_REQUEST)
 
 
 def _reasoning(thoughts: list[Reasoning]) -> Iterator[Json]:
@@ -127,14 +129,12 @@ def _reasoning(thoughts: list[Reasoning]) -> Iterator[Json]:
     summary: list[Json] = []
     content: list[Json] = []
     for thought in thoughts:
-        metadata = _metadata(thought)
+        metadata = metadata_of(thought)
         if metadata.get("type") == "reasoning_text":
             content.append({"type": "reasoning_text", "text": thought.text})
         elif thought.text:
             summary.append({"type": "summary_text", "text": thought.text})
-        if compacted := string(metadata.get("compaction")):
-            yield {"type": "compaction", "encrypted_content": compacted}
-        elif encrypted := string(metadata.get("reasoningEncryptedContent")):
+        if encrypted := string(metadata.get("reasoningEncryptedContent")):
             raw = {"content": content} if content else {}
             yield {"type": "reasoning", "summary": summary, **raw, "encrypted_content": encrypted}
             summary, content = [], []
@@ -142,10 +142,10 @@ def _reasoning(thoughts: list[Reasoning]) -> Iterator[Json]:
         yield {"type": "reasoning", "summary": summary, "content": content}
 
 
-def _call(call: PastCall, id: str) -> Iterator[Json]:
+def _call(call: PastCall, id: str, caller: Json) -> Iterator[Json]:
     """A finished MCP call is told as a function's, which cannot make it run again."""
-    metadata = _metadata(call)
-    fields = {"call_id": id, "name": legal_name(call.name)}
+    metadata = metadata_of(call)
+    fields = {"call_id": id, "name": legal_name(call.name), **caller}
     if namespace := string(metadata.get("namespace")):
         fields["namespace"] = namespace
     if (type := metadata.get("type")) == "custom_tool_call":
@@ -154,7 +154,7 @@ def _call(call: PastCall, id: str) -> Iterator[Json]:
         type = "function_call"
         yield {"type": type, **fields, "arguments": arguments_of(call)}
     if call.status != "pending":
-        yield {"type": f"{type}_output", "call_id": id, "output": _output(call)}
+        yield {"type": f"{type}_output", "call_id": id, "output": _output(call), **caller}
 
 
 def _output(call: PastCall) -> str | list[Json]:
@@ -178,17 +178,17 @@ def _mcp_request(call: PastCall, decision: Decision) -> Json:
             "name": decision.name,
             "arguments": dumps(decision.input).decode(),
         }
-    if _metadata(call).get("stored") is False:
+    if metadata_of(call).get("stored") is False:
         raise approval_unverified("With store=False, decisions must be parsed with a secret.")
     return {"type": "item_reference", "id": decision.approval_id}
 
 
 def _with_stored_id(reasoning: list[Json], call: PastCall) -> list[Json]:
     """A request must have its id, and a stored item is refused without the reasoning before it."""
-    id = string(_metadata(call).get("reasoningId"))
+    id = string(metadata_of(call).get("reasoningId"))
     if not id:
         return reasoning
-    if reasoning and reasoning[-1]["type"] == "reasoning":
+    if reasoning:
         return [*reasoning[:-1], {**reasoning[-1], "id": id}]
     return [*reasoning, {"type": "reasoning", "id": id, "summary": []}]
 

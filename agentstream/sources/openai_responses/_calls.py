@@ -13,6 +13,8 @@ from .._shared.tools import own_name
 MCP_SERVER = "mcpServer"
 """The key, in an MCP approval's manifest, of the server's label. A manifest is signed."""
 
+PROGRAM_OUTPUT_FIELDS = ("id", "call_id", "result", "status")
+
 
 class _BuiltIn(NamedTuple):
     input: tuple[str, ...]
@@ -64,9 +66,14 @@ def input_delta(type: str, text: str, *, first: bool) -> str:
     return (_TEXT_OPENINGS[type] if first else "") + dumps(text).decode()[1:-1]
 
 
+def _is_x_search(item: Json) -> bool:
+    """xAI runs these itself, but reports them as calls of a custom tool."""
+    return item["type"] == "custom_tool_call" and string(item.get("call_id")).startswith("xs_call")
+
+
 def is_hosted(item: Json) -> bool:
     if item["type"] in _NAMED:
-        return item["type"] in ("mcp_call", "mcp_approval_request")
+        return item["type"] in ("mcp_call", "mcp_approval_request") or _is_x_search(item)
     return (
         _BUILT_IN[item["type"]].hosted
         or item.get("execution") == "server"
@@ -78,7 +85,11 @@ def finished_call(id: str, item: Json, streamed: str, context: Json) -> Iterator
     """`context` is what an approval request needs to be sent back."""
     type, hosted = item["type"], is_hosted(item)
     name, input = call_name(item) or "unknown", _input(item, streamed)
-    metadata = only(item, "namespace")
+    metadata = only(item, "namespace", "caller")
+    if _is_x_search(item):
+        type, input = "x_search_call", parse_arguments(input)
+    elif type == "program":
+        metadata |= only(item, "id", "fingerprint")
     if type == "mcp_approval_request":
         metadata = {"type": type, **context}
     elif type == "custom_tool_call" or (hosted and type != "mcp_call"):
@@ -106,6 +117,12 @@ def call_output(id: str, item: Json) -> Event:
     output = next(iter(only(item, "output", "result", "tools").values()), None)
     name = string(item.get("name")) or OUTPUTS[item["type"]].removesuffix("_call")
     return {**_result(id, item, output), "name": name}
+
+
+def program_output(item: Json) -> Event:
+    """It comes in a later response than its program, so a part of its own keeps its place."""
+    fields = only(item, *PROGRAM_OUTPUT_FIELDS)
+    return events.thought("", provider_metadata={"openai": {"programOutput": fields}})
 
 
 def _manifest(request: Json) -> Json:

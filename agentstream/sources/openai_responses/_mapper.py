@@ -5,7 +5,7 @@ from typing import Any
 
 from ... import events
 from ...events import Event
-from .._shared.endings import cut_off, stopped, usage
+from .._shared.endings import cut_off, deferred, stopped, usage
 from .._shared.errors import failed, refused
 from .._shared.fields import Json, as_sent, mapping, mappings, string
 from .._shared.tools import new_call_id
@@ -82,6 +82,10 @@ class _Response:
         self._call_ids: set[str] = set()
         self._unanswered: dict[str, list[str]] = {}
         self._awaits_caller = False
+        self._held: list[tuple[Item, list[Event]]] = []
+        """The application's calls. They wait for the ending, which says whether they may run."""
+        self._running: dict[str, str] = {}
+        """The name of each hosted call that has no result yet."""
 
     def take(self, stem: str, stage: str, event: Json) -> Iterator[Event]:
         if stem in _STREAMED:
@@ -101,6 +105,8 @@ class _Response:
         for item, fields in self.items.unfinished(mappings(response.get("output"))):
             is_whole = "completed" in (status, fields.get("status"))
             yield from self._close(item, fields if is_whole else {**fields, "status": "incomplete"})
+        is_cut = status not in ("completed", "") or bool(response.get("error"))
+        yield from self._end_calls(may_run=not (is_cut or self.texts.refused))
         yield from self.texts.citations.release()
         yield from _usage(mapping(response.get("usage")))
         if status == "failed" or response.get("error"):
@@ -110,6 +116,16 @@ class _Response:
         else:
             cut = string(mapping(response.get("incomplete_details")).get("reason"))
             yield stopped(cut or self._stop_reason(status), answered=self.texts.answered)
+
+    def _end_calls(self, *, may_run: bool) -> Iterator[Event]:
+        for item, held in self._held:
+            if may_run and item.fields.get("status") != "incomplete":
+                self._awaits_caller = True
+                yield from held
+            else:
+                yield cut_off(item.call_id, calls.call_name(item.fields))
+        for id, name in self._running.items():
+            yield deferred(id) if may_run else cut_off(id, name)
 
     def _stop_reason(self, status: str) -> str:
         if status not in ("completed", ""):
@@ -157,7 +173,10 @@ class _Response:
         elif item.type in calls.OUTPUTS:
             waiting = self._unanswered.get(calls.OUTPUTS[item.type])
             id = string(fields.get("call_id")) or (waiting.pop(0) if waiting else item.id)
+            self._running.pop(id, None)
             yield calls.call_output(id or item.key, item.fields)
+            if item.type == "program_output":
+                yield calls.program_output(item.fields)
         elif item.type == "compaction" and (content := string(fields.get("encrypted_content"))):
             yield events.thought("", provider_metadata={"openai": {"compaction": content}})
         elif item.type == "mcp_list_tools" and fields.get("error"):
@@ -165,19 +184,24 @@ class _Response:
             yield events.notice(f"The tools of the MCP server {label} are missing.", kind="warning")
 
     def _close_call(self, item: Item) -> Iterator[Event]:
-        id, hosted = item.call_id or self._call_id(item), calls.is_hosted(item.fields)
-        is_request = item.type == "mcp_approval_request"
-        if item.fields.get("status") == "incomplete" and (is_request or not hosted):
-            yield cut_off(id, calls.call_name(item.fields))
-            return
+        is_shown, name = bool(item.call_id), calls.call_name(item.fields)
+        id = item.call_id = item.call_id or self._call_id(item)
         if not item.fields.get("call_id"):
             self._unanswered.setdefault(item.type, []).append(id)
-        if is_request or not hosted:
-            self._awaits_caller = True
         context: dict[str, Any] = {"stored": self._stored}
         if self._stored and item.follows and item.follows.type == "reasoning":
             context["reasoningId"] = string(item.follows.fields.get("id"))
-        yield from calls.finished_call(id, item.fields, item.streamed, context)
+        finished = list(calls.finished_call(id, item.fields, item.streamed, context))
+        if item.type == "mcp_approval_request":
+            self._held.append((item, finished))
+        elif not calls.is_hosted(item.fields):
+            self._held.append((item, finished))
+            if not is_shown:
+                yield events.tool_input_delta(id, "", name=name or "unknown")
+        else:
+            if not any(event["type"] == "tool_result" for event in finished):
+                self._running[id] = name
+            yield from finished
 
     def _call_id(self, item: Item) -> str:
         id = calls.call_id(item.fields) or new_call_id()
