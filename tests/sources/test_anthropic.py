@@ -33,6 +33,7 @@ BY_CODE = {"caller": {"type": "code_execution_20260120", "tool_id": "s0"}}
 CONTENTS = {
     "search": [SEARCH, result(FOUND)],
     "failed search": [SEARCH, result(FAILED)],
+    "searches side by side": [SEARCH, {**SEARCH, "id": "s2"}, result(FOUND), result([], id="s2")],
     "tool search": [
         {**SEARCH, "name": "tool_search_tool_regex"},
         result({"tool_references": []}, "tool_search_tool_result"),
@@ -142,3 +143,48 @@ def test_another_providers_history_is_made_acceptable():
     for use in (first, second):
         assert use["input"] == {"input": '{"n'}
         assert re.fullmatch(r"\w+", use["id"] + use["name"])
+
+
+async def test_text_goes_back_in_its_blocks_with_their_citations():
+    cited = {"type": "char_location", "document_index": 0, "document_title": None}
+    blocks = text_block("It is"), text_block(" "), text_block("😀", cited | {"file_id": "f"})
+    shown = await play(ANTHROPIC, message(*blocks, text_block("\n")))
+    assert shown.history[0]["content"] == [
+        {"type": "text", "text": "It is"},
+        {"type": "text", "text": " 😀\n", "citations": [cited]},
+    ]
+    shown.parts[0]["text"] = "Hello"
+    assert shown.history[0]["content"] == [HELLO]
+
+
+async def test_a_call_from_before_a_fallback_neither_runs_nor_goes_back():
+    fallback = {"type": "fallback", "from": {"model": "a"}, "to": {"model": "b"}}
+    blocks = thinking_block("Hm"), use_block("c", "f", {}), block(fallback), text_block("Hello")
+    shown = await show(ANTHROPIC, message(*blocks))
+    assert "tool_call" not in [event["type"] for event in shown.events]
+    assert shown.history == [{"role": "assistant", "content": [fallback, HELLO]}]
+
+
+async def test_a_server_call_that_waits_for_the_next_request_is_not_shown_as_failed():
+    shown = await show(ANTHROPIC, message(use_block(**SEARCH), stop="pause_turn"))
+    assert [part["output"] for part in shown.tools] == [{"status": "deferred"}]
+
+
+async def test_a_reply_that_was_stored_without_its_marks_stays_one_message():
+    shown = await show(ANTHROPIC, message(*map(block, [SEARCH, result(FOUND), HELLO])))
+    search, text = shown.parts
+    del search["callProviderMetadata"]["anthropic"]["during"], text["providerMetadata"]
+    assert shown.history == [{"role": "assistant", "content": [SEARCH, result(FOUND), HELLO]}]
+
+
+@pytest.mark.parametrize(
+    "types",
+    [("compaction", "message"), ("advisor_message", "message"), ("message", "fallback_message")],
+)
+async def test_usage_counts_every_iteration(types):
+    first = {"input_tokens": 900, "output_tokens": 50, "cache_read_input_tokens": 100}
+    last = {"input_tokens": 9, "output_tokens": 5}
+    iterations = [{"type": types[0], **first}, {"type": types[1], **last}]
+    reply = {"type": "message", "content": [HELLO], "usage": {**last, "iterations": iterations}}
+    usage = (await show(ANTHROPIC, [reply])).usage
+    assert usage == {"input": 1009, "output": 55, "total": 1064, "cacheRead": 100}

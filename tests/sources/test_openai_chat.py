@@ -160,3 +160,27 @@ async def test_the_sdks_helper_and_a_reply_that_is_not_streamed():
         async with model.endpoint().stream(**model.arguments()) as stream:
             assert (await show(CHAT, stream)).texts == ["Hi"]
         assert (await show(CHAT, model.call(stream=False))).texts == ["Hi"]
+
+
+@pytest.mark.parametrize("said", [{"content": "Hi"}, {"tool_calls": [fragment(A, "f", id="a")]}])
+async def test_empty_reasoning_goes_back_and_is_not_shown(said):
+    shown = await play(CHAT, [chunk(reasoning_content=""), chunk("stop", **said)])
+    assert shown.thoughts == []
+    assert {m["reasoning_content"] for m in shown.history if m["role"] == "assistant"} == {""}
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        {"content": "Hi", "extra_content": {"google": {"thought_signature": "sealed"}}},
+        {
+            "content": [
+                {"type": "thinking", "thinking": [{"type": "text", "text": "Hm"}]},
+                {"type": "text", "text": "Hi"},
+            ]
+        },
+    ],
+    ids=["Gemini", "Mistral"],
+)
+async def test_a_closing_text_goes_back_as_it_came(said):
+    assert (await play(CHAT, [chunk("stop", **said)])).history == [{"role": "assistant", **said}]

@@ -5,11 +5,13 @@ import pytest
 from starlette.requests import Request
 
 from agentstream import AgentError, UIMessageStreamResponse, agent_events, parse_request
+from agentstream.events import tool_result
 from agentstream.sources.openai_responses import to_events, to_messages
 from agentstream.testing import ChatClient
 from tests.client import RELEASES
 from tests.sources.providers import (
     RESPONSES,
+    Shown,
     output,
     play,
     response,
@@ -271,3 +273,40 @@ async def test_an_agent_resumes_an_unstored_request_from_its_verified_decisions(
         assert (await page.send("Refund it")).approvals[0].manifest == {"mcpServer": "shop"}
         assert (await page.approve()).text == "Done"
     assert model.history[1:] == [REQUEST, APPROVAL]
+
+
+async def test_a_phase_and_a_closing_compaction_go_back():
+    text = {**said("Hi")[-1]["item"], "phase": "final_answer"}
+    compaction = {"type": "compaction", "encrypted_content": "sealed"}
+    shown = await play(RESPONSES, response(output(text), output({**compaction, "id": "c"})))
+    answer = {"role": "assistant", "content": "Hi", "phase": "final_answer"}
+    assert shown.history == [answer, compaction]
+
+
+async def test_xais_search_is_a_hosted_call():
+    search = {"type": "custom_tool_call", "id": "x", "call_id": "xs_call-1", "name": "x_search"}
+    shown = await play(RESPONSES, response(output({**search, "input": '{"q": 1}'}), said("Hi")))
+    [part] = shown.tools
+    assert (part["state"], part["providerExecuted"]) == ("output-available", True)
+    assert (part["input"], shown.stop_reason) == ({"q": 1}, "stop")
+    assert shown.history == [{"role": "assistant", "content": "Hi"}]
+
+
+async def test_a_program_goes_back_around_its_calls():
+    program = {"type": "program", "id": "p", "call_id": "p1", "code": "f()", "fingerprint": "F"}
+    by_it = {"call_id": "c", "caller": {"type": "program", "caller_id": "p1"}}
+    call = {"type": "function_call", **by_it, "name": "f", "arguments": "{}"}
+    ended = {"type": "program_output", "id": "o", "call_id": "p1", "result": "1"}
+    first = await play(RESPONSES, response(output(program), output({**call, "id": "fc"})))
+    second = await play(RESPONSES, response(output(ended), said("Hi")))
+    shown = Shown(RESPONSES, [*first.events, tool_result("c", "1"), *second.events])
+    assert [part["output"] for part in shown.tools] == ["1", "1"]
+    assert shown.history == [
+        program,
+        call,
+        {"type": "function_call_output", **by_it, "output": "1"},
+        ended,
+        {"role": "assistant", "content": "Hi"},
+    ]
+    stopped = await play(RESPONSES, response(output(program)))
+    assert "program" not in json.dumps(stopped.history)
