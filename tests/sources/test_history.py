@@ -6,7 +6,7 @@ from base64 import b64encode
 
 import pytest
 
-from agentstream import RunConfig, run_agent, tool
+from agentstream import RunConfig, RunInput, run_agent, tool
 from tests.sources import providers as wire
 from tests.sources.history_rules import NAME, RULES
 from tests.sources.providers import ANTHROPIC, CHAT, PROVIDERS, RESPONSES, show
@@ -181,5 +181,5 @@ async def test_an_agent_that_retries_does_not_run_the_calls_of_the_dropped_reply
         async for event in run.call_tools():
             yield event
 
-    await run_agent(RunConfig(agent, tools=[wipe]), "Wipe")
+    await run_agent(RunConfig(agent, tools=[wipe]), RunInput("Wipe"))
     assert wiped == ["c"]
