@@ -62,6 +62,7 @@ def responses_rules(items):
             waiting.remove(item["call_id"])
     assert not waiting
     calls = [item for item in items if item.get("type") == "function_call"]
+    assert not programs & {call["call_id"] for call in calls}
     assert_calls([c["call_id"] for c in calls], [c["name"] for c in calls], 64)
 
 

@@ -173,6 +173,10 @@ class RandomChat:
                     yield events.notice("Press Stop")
                     await anyio.sleep_forever()
 
+    def may_retry(self):
+        """A page may go back to an earlier message whose approval it holds to be undelivered."""
+        return "approval" not in json.dumps(self.page.messages[:-1])
+
     async def play(self):
         rng, page, cards = self.rng, self.page, []
         for turn in range(8):
@@ -180,12 +184,7 @@ class RandomChat:
             if cards and rng.random() < 0.8:
                 id = cards[0].call_id
                 action = page.approve(id) if rng.random() < 0.6 else page.deny(id, reason="No")
-            elif (
-                turn
-                and "approval-responded" not in json.dumps(page.messages)
-                and not cards
-                and rng.random() < 0.4
-            ):
+            elif turn and not cards and self.may_retry() and rng.random() < 0.5:
                 action = page.send()
             else:
                 action = page.send(f"Question {turn}")

@@ -16,7 +16,7 @@ from .._shared.fields import Json, mapping, only, string
 from .._shared.tools import LONG_ID, CallIds, Tool, arguments_of, describe, legal_name
 from ._calls import MCP_SERVER
 from ._mapper import ResponsesMapper
-from ._programs import Programs, metadata_of
+from ._programs import Programs, metadata_of, without_stray_results
 
 __all__ = ["to_events", "to_messages", "to_tools"]
 
@@ -42,7 +42,7 @@ def to_messages(
     their request's `decisions` are given too.
     """
     history = history if isinstance(history, ChatRequest) else list(history)
-    steps = read_steps(history, keep_system=keep_system)
+    steps = without_stray_results(read_steps(history, keep_system=keep_system))
     # One answer a request: else a forged denial could supply the arguments of an approval.
     answers = {decision.approval_id: decision for decision in (*_decisions(history), *decisions)}
     by_call = {decision.call_id: decision for decision in answers.values()}

@@ -1,5 +1,7 @@
 """Programs, which OpenAI runs and which call the application's tools, as they go back."""
 
+from dataclasses import replace
+
 from ..._wire.messages import agent_id
 from .._shared.conversation import File, Item, PastCall, Step
 from .._shared.fields import Json, mapping, only, string
@@ -34,6 +36,17 @@ class Programs:
     def output(self, item: Item) -> list[Json]:
         fields = only(mapping(metadata_of(item).get("programOutput")), *PROGRAM_OUTPUT_FIELDS)
         return [{"type": "program_output", **fields}] if _ended_id(item) in self._sent else []
+
+
+def without_stray_results(steps: list[Step]) -> list[Step]:
+    """The output of an earlier message's program is shown as a call, which no model made."""
+    calls = (call for step in steps for call in step.calls)
+    ids = {agent_id(call.id) for call in calls if metadata_of(call).get("type") == "program"}
+
+    def is_stray(item: Item) -> bool:
+        return isinstance(item, PastCall) and agent_id(item.id) in ids and not metadata_of(item)
+
+    return [replace(step, items=[i for i in step.items if not is_stray(i)]) for step in steps]
 
 
 def _caller_id(item: Item) -> str:
