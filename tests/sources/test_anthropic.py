@@ -53,6 +53,11 @@ CONTENTS = {
         {"type": "thinking", "thinking": "", "signature": "one"},
         {"type": "thinking", "thinking": "Hm", "signature": "two"},
     ],
+    "blank text under a signature": [
+        {"type": "thinking", "thinking": "Hm", "signature": "one"},
+        {"type": "text", "text": "\n\n"},
+        {"type": "thinking", "thinking": "Hm", "signature": "two"},
+    ],
     "compaction": [{"type": "compaction", "content": "So far", "encrypted_content": "sealed"}],
 }
 
@@ -168,6 +173,12 @@ async def test_a_call_from_before_a_fallback_neither_runs_nor_goes_back():
 async def test_a_server_call_that_waits_for_the_next_request_is_not_shown_as_failed():
     shown = await show(ANTHROPIC, message(use_block(**SEARCH), stop="pause_turn"))
     assert [part["output"] for part in shown.tools] == [{"status": "deferred"}]
+
+
+async def test_thinking_after_a_call_that_is_left_out_is_left_out_too():
+    blocks = thinking_block("Hm"), use_block(**SEARCH), thinking_block("So"), text_block("Hello")
+    thinking, text = (await show(ANTHROPIC, message(*blocks))).history[0]["content"]
+    assert (thinking["thinking"], text) == ("Hm", HELLO)
 
 
 async def test_a_reply_that_was_stored_without_its_marks_stays_one_message():

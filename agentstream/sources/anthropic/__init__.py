@@ -114,16 +114,22 @@ def _model_call(step: Step, ids: CallIds) -> Iterator[Json]:
     blocks: list[Json] = []
     results: list[Json] = []
     hosted = HostedCalls()
-    for item in step.items:
+    last_signed = max((i for i, item in enumerate(step.items) if _is_signed(item)), default=0)
+    has_gap = False
+    for index, item in enumerate(step.items):
         if isinstance(item, PastCall) and _is_hosted(item):
-            blocks += hosted.add(item, ids.take(item), _metadata(item))
+            added = hosted.add(item, ids.take(item), _metadata(item))
+            blocks += added
+            has_gap = has_gap or not added
             continue
+        if has_gap and _is_signed(item):
+            continue  # Its signature covers a call that is left out.
         blocks += hosted.results()
         if _is_fallback(item):
             # Another model took over here, and would refuse the first one's signatures.
             blocks = [block for block in blocks if block["type"] not in _THINKING]
         if isinstance(item, Text):
-            blocks += text_blocks(item.text, _metadata(item))
+            blocks += text_blocks(item.text, _metadata(item), is_signed=index < last_signed)
         elif isinstance(item, Reasoning) and (block := _reasoning(item)):
             blocks.append(block)
         elif isinstance(item, PastCall):
@@ -143,6 +149,10 @@ def _model_call(step: Step, ids: CallIds) -> Iterator[Json]:
 
 def _is_hosted(call: PastCall) -> bool:
     return _metadata(call).get("type") in HOSTED_CALLS
+
+
+def _is_signed(item: Item) -> bool:
+    return isinstance(item, Reasoning) and _reasoning(item).get("type") in _THINKING
 
 
 def _is_fallback(item: Item) -> bool:

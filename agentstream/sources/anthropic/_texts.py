@@ -39,8 +39,8 @@ class TextRun:
             )
 
 
-def text_blocks(text: str, metadata: Json) -> list[Json]:
-    """The API refuses a blank block, so one joins its neighbour."""
+def text_blocks(text: str, metadata: Json, *, is_signed: bool) -> list[Json]:
+    """The API refuses a blank block, so one joins its neighbour, unless a signature covers it."""
     layout = mappings(metadata.get("blocks"))
     lengths = [max(integer(block.get("length")) or 0, 0) for block in layout]
     if sum(lengths) != len(text):  # The application has changed the text.
@@ -49,7 +49,7 @@ def text_blocks(text: str, metadata: Json) -> list[Json]:
     start = end = 0
     for block, length in zip(layout, lengths, strict=True):
         end += length
-        if text[start:end].strip():
+        if text[start:end].strip() or (is_signed and length):
             cited = {"citations": found} if (found := mappings(block.get("citations"))) else {}
             blocks.append({"type": "text", "text": text[start:end], **cited})
             start = end
