@@ -198,13 +198,13 @@ def _call(shown: ShownCall, *, pending: bool) -> PastCall:
     if pending:
         status, output = "pending", None
     elif shown.status == "succeeded":
-        status, output = "succeeded", shown.output
+        status, output = "succeeded", shown.exact_output
     else:
         status, output = "denied" if shown.status == "denied" else "failed", shown.error
     return PastCall(
         id=shown.id if pending else shown.wire_id,
         name=shown.name,
-        input={} if part.get("input") is None else part["input"],
+        input={} if shown.input is None else shown.exact_input,
         status=status,
         output=output,
         provider_executed=part.get("providerExecuted") is True,
