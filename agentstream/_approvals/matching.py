@@ -1,7 +1,7 @@
 """Is this what was approved? Ties a person's answers to the cards that asked for them."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -13,6 +13,10 @@ from .._wire.messages import ShownCall, shown_calls
 from .._wire.request import ChatRequest, Decision
 from ..events import ApprovalRequest
 from .decisions import decision_on
+
+Traits = dict[str, str]
+Functions = Mapping[str, Callable[..., Any] | None]
+"""An agent's tools, by name."""
 
 _NOT_ANSWERED = "The request for approval was not answered."
 
@@ -28,7 +32,26 @@ def is_about(decision: Decision, name: str, input: Any) -> bool:
 
 def showed(decision: Decision, manifest: Any, limits: Limits = DEFAULT_LIMITS) -> bool:
     """Whether its card had this manifest."""
-    return same_in_browser(decision.manifest, plain(manifest, limits))
+    return is_unchanged(decision.manifest, manifest, limits)
+
+
+def is_unchanged(shown: Any, manifest: Any, limits: Limits = DEFAULT_LIMITS) -> bool:
+    """Whether a manifest that was built again is the one that a card showed."""
+    return same_in_browser(shown, plain(manifest, limits))
+
+
+def traits_of(name: str | None, tools: Functions) -> Traits:
+    """What tells an agent from another, and stays the same when it is built again."""
+    traits = {"name": name} if name else {}
+    for tool, function in tools.items():
+        if qualified := getattr(function, "__qualname__", None):
+            traits[f"tool {tool}"] = f"{function.__module__}.{qualified}"
+    return traits
+
+
+def is_same_agent(asked: Traits, answered: Traits) -> bool:
+    """A trait that one side lacks proves nothing: names and tools may be set as an agent runs."""
+    return all(answered.get(key, trait) == trait for key, trait in asked.items())
 
 
 def key_of_cards(request: ChatRequest, cards: Iterable[ApprovalRequest]) -> str:

@@ -46,6 +46,11 @@ class Expiring(Generic[T]):
             self._trim()
         return replaced
 
+    def peek(self, key: str) -> T | None:
+        with self._lock:
+            self._trim()
+            return entry.value if (entry := self._entries.get(key)) else None
+
     def take(self, key: str) -> T | None:
         with self._lock:
             self._trim()

@@ -19,18 +19,23 @@ from .._shared.errors import STEPS, as_event, failed
 from .._shared.pauses import denials
 
 with needs_extra("langgraph"):
-    from langchain_core.exceptions import IncompleteStreamError
+    from langchain_core import exceptions
     from langchain_core.messages import BaseMessage
     from langchain_core.runnables import RunnableConfig
+    from langchain_core.runnables.config import merge_configs
     from langgraph.errors import GraphRecursionError
     from langgraph.types import Command
 
     from ._history import from_steps
-    from ._interrupts import Resume, is_own_card, resume_values
+    from ._interrupts import Resume, ask_approval, is_own_card, resume_values
+    from ._lending import Graph
     from ._mapper import MODES, GraphMapper
-    from ._thread import Graph, Thread, sharing_subgraphs
+    from ._thread import Thread, sharing_subgraphs
 
-__all__ = ["stream", "to_events", "to_messages"]
+__all__ = ["ask_approval", "stream", "to_events", "to_messages"]
+
+# Older releases of LangChain lack it, and an empty tuple catches nothing.
+_CUT_OFF: Any = getattr(exceptions, "IncompleteStreamError", ())
 
 
 def to_events(stream: Stream, *, subgraphs: Collection[str] = ()) -> AsyncGenerator[Event, None]:
@@ -93,7 +98,8 @@ async def stream(
         if answer.approved and is_own_card(answer):
             yield events.tool_result(answer.call_id, "Approved.")
 
-    run = thread.graph.astream(input, thread.config, stream_mode=MODES, subgraphs=True, **options)
+    watched = merge_configs(thread.config, {"callbacks": [mapper.model_calls]})
+    run = thread.graph.astream(input, watched, stream_mode=MODES, subgraphs=True, **options)
     async with aclosing(_events(run, mapper)) as mapped:
         async for event in mapped:
             yield event
@@ -106,7 +112,9 @@ def _events(stream: Stream, mapper: GraphMapper) -> AsyncGenerator[Event, None]:
         try:
             async for event in mapped:
                 yield event
-        except IncompleteStreamError:
+            if failure := mapper.failure():
+                raise failure
+        except _CUT_OFF:
             yield failed("stream_truncated")
         except GraphRecursionError:
             yield as_event(limit_reached(STEPS))

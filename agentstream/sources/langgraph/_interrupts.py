@@ -5,10 +5,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from langchain_core.messages import ToolCall
+from langgraph.types import interrupt
 
 from ... import events
 from ..._approvals.errors import approval_expired
-from ..._approvals.matching import is_about, showed
+from ..._approvals.matching import is_about, is_unchanged, showed
+from ..._base.limits import DEFAULT_LIMITS
+from ..._base.values import plain
 from ..._wire.request import Decision
 from ...events import ApprovalRequest, Event
 from .._shared.fields import Json, mapping, mappings, only
@@ -19,6 +22,27 @@ OWN_CARD = "interrupt"
 
 Resume = Callable[[Decision], Any]
 
+_MANIFEST = "agentstream_manifest"
+"""The key under which `ask_approval` interrupts, and under which its answer says what was shown."""
+
+
+def ask_approval(manifest: Any) -> bool:
+    """In a tool or a node, in place of `interrupt(manifest)`: did a person approve this manifest?
+
+    The node runs again from its start after the answer. If the manifest that it builds then is
+    another, the person is asked again. The graph must be run by `stream`.
+    """
+    while True:
+        answer = interrupt({_MANIFEST: plain(manifest, DEFAULT_LIMITS)})
+        if _MANIFEST not in mapping(answer):
+            raise RuntimeError("ask_approval needs the answer to come by langgraph.stream")
+        if not answer["approved"]:
+            return False
+        if not answer.get("outdated") and is_unchanged(answer[_MANIFEST], manifest):
+            return True
+        # LangGraph saves this answer and replays it. It must not count if the change is undone.
+        answer["outdated"] = True
+
 
 @dataclass(slots=True)
 class Pause:
@@ -28,6 +52,10 @@ class Pause:
     value: Any
     calls: list[ToolCall]
     """The unanswered calls that the interrupted node was given, if they are known."""
+
+    @property
+    def shown(self) -> Any:
+        return mapping(self.value).get(_MANIFEST, self.value)
 
     @property
     def is_batch(self) -> bool:
@@ -72,9 +100,9 @@ class Cards:
         if not pause.actions:
             call = pause.calls[0] if len(pause.calls) == 1 else None
             if call and (id := self._claim(call["name"], [call["id"]])):
-                yield _card(pause.approval_id(0), id, call["name"], call["args"], pause.value)
+                yield _card(pause.approval_id(0), id, call["name"], call["args"], pause.shown)
             else:
-                yield _card(pause.approval_id(0), None, OWN_CARD, _as_input(pause.value), None)
+                yield _card(pause.approval_id(0), None, OWN_CARD, _as_input(pause.shown), None)
 
     def _claim(self, name: str, ids: list[str | None]) -> str | None:
         for id in ids:
@@ -119,17 +147,23 @@ def _resume_value(pause: Pause, answers: Mapping[str, Decision], resume: Resume)
     if decisions:
         return {"decisions": decisions} if pause.is_batch else decisions[0]
 
-    answer = answers[pause.approval_id(0)]
+    answer = _plain_answer(pause, answers[pause.approval_id(0)])
+    if _MANIFEST in mapping(pause.value):
+        return {"approved": answer.approved, _MANIFEST: pause.shown}
+    return resume(answer)
+
+
+def _plain_answer(pause: Pause, answer: Decision) -> Decision:
     if is_own_card(answer):
-        return resume(_checked(answer, OWN_CARD, _as_input(pause.value)))
-    if pause.value is not None and not showed(answer, pause.value):
+        return _checked(answer, OWN_CARD, _as_input(pause.shown))
+    if pause.shown is not None and not showed(answer, pause.shown):
         raise approval_expired()
-    answer = replace(answer, manifest=pause.value)
+    answer = replace(answer, manifest=pause.shown)
     for call in pause.calls:
         if (call["id"], call["name"]) == (answer.call_id, answer.name):
-            return resume(_checked(answer, call["name"], call["args"]))
+            return _checked(answer, call["name"], call["args"])
     # The thread does not show a sub-agent's calls, so nothing vouches for this input.
-    return resume(answer if answer.verified else replace(answer, input=None))
+    return answer if answer.verified else replace(answer, input=None)
 
 
 def _checked(answer: Decision, name: str, input: Any) -> Decision:

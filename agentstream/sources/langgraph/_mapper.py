@@ -20,15 +20,16 @@ from ...events import ApprovalRequest, Event
 from .._shared.fields import Json, mapping, mappings, string
 from ._history import as_message, messages_in, unanswered_calls
 from ._interrupts import Cards, Pause, show
+from ._model_calls import ModelCalls, is_failure
 from ._reply import Reply, result_of, usage_of
+from ._unstreamed import Namespace, Node, Unstreamed
 
 MODES: list[StreamMode] = ["messages", "updates", "tasks", "custom"]
 
 _EVENT_TYPES = [t for e in get_args(events.Event) for t in get_args(get_type_hints(e)["type"])]
 _INTERRUPT = "__interrupt__"
-
-Namespace = tuple[str, ...]
-Node = tuple[Namespace, str]
+_GUARDS = (".after_model", ".after_agent")
+"""How the nodes of the middleware that checks an answer are named."""
 
 
 @dataclass(slots=True, eq=False)
@@ -52,6 +53,7 @@ class GraphMapper:
         """`answered` are the calls whose cards this run resumes from, if that is known."""
         if isinstance(subgraphs, str | bool):
             raise TypeError("subgraphs must be a list of node names")
+        self.model_calls = ModelCalls()
         self._subgraphs = subgraphs
         self._answered = answered or ()
         self._on_cards = on_cards
@@ -61,6 +63,14 @@ class GraphMapper:
         """Messages that were shown, or that are older than this run."""
         self._withheld: set[str | None] = set()
         """Messages of sub-agents and tools, shown only if they join the conversation."""
+        self._counted: set[str | None] = set()
+        """Messages whose usage was reported before they arrived."""
+        self._hidden_model_spoke = False
+        self._unstreamed = Unstreamed()
+        self._running: str | None = None
+        """The node that began last, if the stream tells."""
+        self._failure: AIMessage | None = None
+        self._replies: dict[str | None, Reply] = {}
         self._speakers: dict[str, _Speaker] = {}
         self._queue: list[_Speaker] = []
         self._last_said: dict[Node, _Speaker] = {}
@@ -74,20 +84,35 @@ class GraphMapper:
         self._known |= {message.id for message in messages}
 
     def feed(self, chunk: Any) -> list[Event]:
-        namespace, mode, payload = _unpack(chunk)
+        return [*self.hidden_usage(), *self._map(*_unpack(chunk))]
+
+    def hidden_usage(self) -> Iterator[Event]:
+        while self.model_calls.hidden:
+            message = self.model_calls.hidden.popleft()
+            self._counted.add(message.id)
+            self._hidden_model_spoke = True
+            yield from usage_of(message)
+
+    def failure(self) -> Exception | None:
+        """Why the graph ended without an answer, if it hid that."""
+        return self.model_calls.cause_of(self._failure) if self._failure else None
+
+    def _map(self, namespace: Namespace, mode: str, payload: Any) -> Iterator[Event]:
         if mode == "messages":
-            return list(self._streamed(namespace, as_message(payload[0]), mapping(payload[1])))
-        if mode == "updates":
-            return list(self._updates(namespace, mapping(payload)))
-        if mode == "custom":
-            is_event = mapping(payload).get("type") in _EVENT_TYPES
-            return [payload if is_event else events.data("custom", payload, transient=True)]
-        if mode == "tasks":
-            self._task(mapping(payload))
-        return []
+            yield from self._streamed(namespace, as_message(payload[0]), mapping(payload[1]))
+        elif mode == "updates":
+            yield from self._updates(namespace, mapping(payload))
+        elif mode == "tasks":
+            yield from self._task(namespace, mapping(payload))
+        elif mode == "custom" and mapping(payload).get("type") in _EVENT_TYPES:
+            yield from self._make_way()
+            yield payload
+        elif mode == "custom":
+            yield events.data("custom", payload, transient=True)
 
     def finish(self) -> list[Event]:
-        rest = [event for speaker in list(self._speakers.values()) for event in self._end(speaker)]
+        rest = [*self.hidden_usage(), *self._show_unstreamed()]
+        rest += [event for speaker in list(self._speakers.values()) for event in self._end(speaker)]
         maker = Cards(list(self._open_calls.values()), self._shown_calls)
         cards = [card for pause in self._pauses.values() for card in maker.of(pause)]
         self._on_cards(cards)
@@ -106,16 +131,21 @@ class GraphMapper:
             else:
                 self._withheld.add(message.id)
         elif isinstance(message, AIMessage):
-            if message.id and message.id in self._known and type(message) is not AIMessageChunk:
+            is_chunk = isinstance(message, AIMessageChunk)
+            if message.id and message.id in self._known and not is_chunk:
                 return
-            yield from usage_of(message)
+            if message.id not in self._counted:
+                yield from usage_of(message)
             node = string(about.get("langgraph_node"))
             task = string(about.get("langgraph_checkpoint_ns")).rpartition(":")[2]
             # A model that speaks while calls wait for their results is inside a tool.
-            if self._is_main(namespace) and not self._calls_by_task.get(task, node == "tools"):
+            if not self._is_main(namespace) or self._calls_by_task.get(task, node == "tools"):
+                self._withheld.add(message.id)
+            elif is_chunk:
+                yield from self._make_way()
                 yield from self._speak(message, (namespace, node), about.get("langgraph_step"))
             else:
-                self._withheld.add(message.id)
+                yield from self._hold(message, (namespace, node), about.get("langgraph_step"))
 
     def _updates(self, namespace: Namespace, updates: Json) -> Iterator[Event]:
         if _INTERRUPT in updates:
@@ -128,9 +158,16 @@ class GraphMapper:
             node = namespace, name
             for speaker in [s for s in self._speakers.values() if s.node == node]:
                 yield from self._end(speaker)
-            for message in _since_the_user(messages_in(update)):
+            self._unstreamed.remove(update)
+            written = _since_the_user(messages_in(update))
+            for message in written:
                 yield from self._landed(node, message)
+            for message in self._unstreamed.drop_replaced(node, written):
+                # It may be a parallel task's, which will write it yet.
+                self._known.discard(message.id)
+                self._withheld.add(message.id)
             self._last_said.pop(node, None)
+        self._hidden_model_spoke = False
 
     def _landed(self, node: Node, message: BaseMessage) -> Iterator[Event]:
         """A message has joined the state of a graph."""
@@ -143,17 +180,54 @@ class GraphMapper:
             self._open_calls |= {call["id"]: call for call in message.tool_calls}
             if name.endswith(".after_model") and message.id not in self._withheld:
                 self._known.add(message.id)  # Middleware writes the model's message once more.
-            if self._is_main(namespace) and (message.id not in self._known or not message.id):
-                if message.id not in self._withheld:
+            whole = cast(AIMessage, message_chunk_to_message(message))
+            if not self._is_main(namespace) or self._unstreamed.rewrite(whole):
+                return
+            if message.id not in self._known or not message.id:
+                if message.id not in self._withheld and message.id not in self._counted:
                     yield from usage_of(message)
-                whole = cast(AIMessage, message_chunk_to_message(message))
-                yield from self._speak(whole, node, None)
+                yield from self._hold(whole, node, None)
+            elif message.id in self._replies:
+                yield from self._amend(whole)
 
-    def _task(self, task: Json) -> None:
+    def _hold(self, message: AIMessage, node: Node, step: Any) -> Iterator[Event]:
+        """A whole message. Without a `step`, it has joined the state."""
+        self._known.add(message.id)
+        if is_failure(message):
+            self._failure = message
+            return
+        if self._is_copy(message, node, step):
+            message = message.model_copy(update={"content": "", "id": None})
+        by_model = self._hidden_model_spoke
+        self._unstreamed.add(message, node, by_model=by_model, landed=step is None)
+        if message.tool_calls and self._running is None:  # Nothing will say when they begin.
+            yield from self._show_unstreamed()
+
+    def _make_way(self) -> Iterator[Event]:
+        """Before something else is shown: what waits goes first, unless it is being checked."""
+        if not (self._running or "").endswith(_GUARDS):
+            yield from self._show_unstreamed()
+
+    def _show_unstreamed(self) -> Iterator[Event]:
+        for answer in self._unstreamed.release():
+            yield from self._speak(answer.message, answer.node, None)
+            self._last_said.pop(answer.node, None)
+
+    def _amend(self, message: AIMessage) -> Iterator[Event]:
+        """What was shown cannot be taken back, so its new text follows it."""
+        reply = self._replies[message.id]
+        if added := reply.amend(message.text):
+            yield events.message(added)
+
+    def _task(self, namespace: Namespace, task: Json) -> Iterator[Event]:
         id = string(task.get("id"))
         if "input" not in task:
             self._note_interrupts(task.get("interrupts") or (), self._calls_by_task.pop(id, []))
             return
+        if self._is_main(namespace):
+            self._running = string(task.get("name"))
+            if not self._unstreamed.may_wait:
+                yield from self._make_way()
         given = task["input"]
         messages = messages_in(mapping(given).get("state", given))
         self._known |= {message.id for message in messages} - self._withheld
@@ -173,6 +247,7 @@ class GraphMapper:
     def _result(self, message: ToolMessage) -> Iterator[Event]:
         if message.id not in self._known or not message.id:
             self._known.add(message.id)
+            yield from self._show_unstreamed()
             self._shown_calls.pop(message.tool_call_id, None)
             yield result_of(message)
 
@@ -180,10 +255,10 @@ class GraphMapper:
         id = message.id or "reply"
         self._known.add(message.id)
         is_chunk = isinstance(message, AIMessageChunk)
-        if not is_chunk and self._is_copy(message, node, step):
-            message = message.model_copy(update={"content": ""})
         if (speaker := self._speakers.get(id)) is None:
             speaker = self._speakers[id] = _Speaker(Reply(id), node, step)
+            if message.id:
+                self._replies[message.id] = speaker.reply
         if said := list(speaker.reply.read(message)):
             if speaker not in self._queue:
                 self._queue.append(speaker)
@@ -191,6 +266,7 @@ class GraphMapper:
             speaker.held += said
             self._shown_calls |= speaker.reply.calls
             self._last_said[node] = speaker
+            self._failure = None
         if not is_chunk or getattr(message, "chunk_position", None) == "last":
             yield from self._end(speaker)
         yield from self._release()

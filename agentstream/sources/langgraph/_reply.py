@@ -8,6 +8,7 @@ from langchain_core.messages import AIMessage, AIMessageChunk, ToolMessage
 from ... import events
 from ..._wire.arguments import parse_arguments
 from ...events import Event
+from .._shared.crashes import CRASHED, is_crash
 from .._shared.endings import Citations, stopped, usage
 from .._shared.fields import Json, mapping, mappings, string
 from ._history import NOT_THE_MODELS
@@ -58,6 +59,11 @@ class Reply:
         yield from self._citations.release()
         if self._stop_reason:
             yield stopped(self._stop_reason, answered=bool(self._pieces))
+
+    def amend(self, text: str) -> str:
+        """What a rewrite adds to the text, or all of the rewrite if it changes the text."""
+        before, self._pieces = self.text, [text]
+        return "" if text.strip() == before.strip() else text.removeprefix(before)
 
     def _say(self, text: str) -> Iterator[Event]:
         if text:
@@ -128,6 +134,8 @@ def result_of(message: ToolMessage) -> Event:
     """Its `artifact` stays on the server: LangChain keeps that even from the model."""
     output: Any = message.content
     failed = message.status == "error"
+    if failed and is_crash(output):
+        output = CRASHED
     # A tool's dict or list arrives as JSON text.
     if not failed and isinstance(output, str) and output.startswith(("{", "[")):
         output = parse_arguments(output)

@@ -1,21 +1,15 @@
 """Which state a request runs on, and what is new to it."""
 
 import secrets
-from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, cast
 
 from langchain_core.messages import BaseMessage, ToolCall, ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver
-from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.pregel import Pregel
 from langgraph.types import StateSnapshot
 
-from ..._approvals.errors import approval_expired
-from ..._approvals.matching import key_left_behind, key_of_answers, key_of_cards
-from ..._base.expiring import Expiring
-from ..._base.json import dumps
 from ..._wire.messages import NO_RESULT_TEXT
 from ..._wire.request import ChatRequest, Decision
 from ...events import ApprovalRequest
@@ -25,64 +19,31 @@ from .._shared.errors import invalid_request
 from .._shared.pauses import browser_outputs
 from ._history import from_steps, messages_in, unanswered_calls
 from ._interrupts import Pause
-
-Graph = Pregel[Any, Any, Any, Any]
+from ._lending import Graph, Loan, borrow, keep
 
 _USER_MESSAGE = "agentstream_message_id"
 """In a checkpoint's metadata, the message that began its turn."""
 
-_lent_threads = Expiring[tuple[InMemorySaver, str]]()
-
-
-class _ByReference:
-    """A graph without a checkpointer may hold state that cannot be serialised."""
-
-    def dumps_typed(self, obj: Any) -> tuple[str, Any]:
-        return "reference", _own_containers(obj)
-
-    def loads_typed(self, data: tuple[str, Any]) -> Any:
-        return _own_containers(data[1])
-
-
-def _own_containers(value: Any) -> Any:
-    """LangGraph changes a checkpoint's dicts and lists in place."""
-    if isinstance(value, dict) and type(value) in (dict, defaultdict):
-        copy = value.copy()
-        copy.update((key, _own_containers(item)) for key, item in value.items())
-        return copy
-    return [_own_containers(item) for item in value] if type(value) is list else value
-
 
 class Thread:
-    """Only a checkpoint can be resumed, so a graph with no checkpointer is lent one for a turn."""
-
     def __init__(
         self, graph: Graph, request: ChatRequest, config: RunnableConfig, answers: list[Decision]
     ) -> None:
         self._request = request
-        self._lent: tuple[InMemorySaver, str] | None = None
+        self._loan: Loan | None = None
         configurable = config.get("configurable", {})
         id = configurable.get("thread_id") or request.chat_id
         if not isinstance(graph.checkpointer, BaseCheckpointSaver):
-            self._lent = saver, id = self._borrow(answers, id or secrets.token_hex(8))
-            graph = graph.copy({"checkpointer": saver})
+            self._loan = borrow(graph, request, answers, id or secrets.token_hex(8))
+            graph, id = graph.copy({"checkpointer": self._loan.saver}), self._loan.thread_id
         elif not id:
             raise invalid_request("The request has no chat id to name its thread.")
         self.graph = graph
         self.config: RunnableConfig = {**config, "configurable": {**configurable, "thread_id": id}}
 
-    def _borrow(self, answers: list[Decision], id: str) -> tuple[InMemorySaver, str]:
-        if not answers:
-            _lent_threads.take(key_left_behind(self._request) or "")
-            return InMemorySaver(serde=_ByReference()), id
-        if lent := _lent_threads.take(key_of_answers(self._request, answers)):
-            return lent
-        raise approval_expired()
-
     def keep(self, cards: list[ApprovalRequest]) -> None:
-        if self._lent and cards:
-            about_the_size = len(dumps(self._request.messages))
-            _lent_threads.put(key_of_cards(self._request, cards), self._lent, about_the_size)
+        if self._loan and cards:
+            keep(self._loan, self._request, cards)
 
     async def pauses(self) -> list[Pause]:
         snapshot = await self.graph.aget_state(self.config, subgraphs=True)

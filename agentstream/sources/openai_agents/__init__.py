@@ -7,7 +7,8 @@ from contextlib import aclosing
 from typing import Any, cast
 
 from ... import events
-from ..._approvals.matching import read_answers
+from ..._approvals.errors import approval_expired
+from ..._approvals.matching import Functions, read_answers
 from ..._base.extras import needs_extra
 from ..._base.iterate import Closing
 from ..._wire.messages import denial_text
@@ -16,11 +17,18 @@ from ...events import ApprovalRequest, Event
 from .. import openai_responses
 from .._shared.attachments import AllowUrl
 from .._shared.conversation import History
-from .._shared.pauses import IN_MEMORY, denials, drop_run_left_behind, keep_run, take_run
+from .._shared.pauses import (
+    IN_MEMORY,
+    agent_traits,
+    denials,
+    drop_run_left_behind,
+    keep_run,
+    take_run,
+)
 from ..paused import PausedRuns
 
 with needs_extra("openai-agents"):
-    from agents import Agent, Runner, RunResultStreaming, RunState, Session
+    from agents import Agent, Runner, RunResultStreaming, RunState, Session, UserError
 
     from ._mapper import RunMapper
 
@@ -74,9 +82,11 @@ async def stream(
     answers = read_answers(request)
     decisions: list[Decision] = []
     input: Any
+    # The SDK checks the name itself, and lets a run resume from the agent that it was handed to.
+    traits = agent_traits(paused, None, _functions(agent))
     if answers:
-        kept, decisions = await take_run(paused, request, answers)
-        input = await _restore(agent, kept, decisions, options.get("context"))
+        async with take_run(paused, request, traits, answers) as (kept, decisions):
+            input = await _restore(agent, kept, decisions, options.get("context"))
     else:
         await drop_run_left_behind(paused, request)
         has_history = any(options.get(name) is not None for name in _OWN_HISTORY)
@@ -95,7 +105,7 @@ async def stream(
         # A context is the request's own, and may hold a connection or a secret.
         state = result.to_state().to_json(context_serializer=lambda context: {})
         text = json.dumps(state, default=lambda unknown: None, skipkeys=True)
-        await keep_run(paused, request, cards, text.encode())
+        await keep_run(paused, request, traits, cards, text.encode())
 
     async with aclosing(_events(RunMapper(result), result, decisions, keep)) as mapped:
         async for event in mapped:
@@ -116,6 +126,8 @@ async def _events(
                 if event["type"] == "error":
                     return
     except Exception as error:
+        for event in mapper.usage_of_sub_agents():
+            yield event
         if (ending := mapper.explain(error)) is None:
             raise
         yield ending
@@ -142,10 +154,17 @@ async def _stop(result: RunResultStreaming) -> None:
         await asyncio.wait([task])
 
 
+def _functions(agent: Agent[Any]) -> Functions:
+    return {f"{agent.name}.{tool.name}": getattr(tool, "__wrapped__", None) for tool in agent.tools}
+
+
 async def _restore(
     agent: Agent[Any], kept: bytes, decisions: list[Decision], context: Any
 ) -> RunState[Any]:
-    state = await RunState.from_json(agent, json.loads(kept), context_override=context)
+    try:
+        state = await RunState.from_json(agent, json.loads(kept), context_override=context)
+    except UserError as error:  # The run names an agent that this one does not lead to.
+        raise approval_expired() from error
     for item, decision in zip(state.get_interruptions(), decisions, strict=True):
         if decision.approved:
             state.approve(item)

@@ -21,6 +21,7 @@ from ... import events
 from ..._base.errors import limit_reached
 from ..._wire.arguments import parse_arguments
 from ...events import ApprovalRequest, Event
+from .._shared.crashes import CRASHED, is_crash
 from .._shared.endings import usage
 from .._shared.errors import STEPS, as_event, failed
 from .._shared.fields import as_sent, string
@@ -113,6 +114,9 @@ class RunMapper:
 
 def _item(item: Any) -> Iterator[Event]:
     if isinstance(item, ToolCallOutputItem) and item.call_id:
+        if is_crash(item.output):
+            yield events.tool_result(item.call_id, CRASHED, is_error=True)
+            return
         text = string(item.output)
         has_failed = as_sent(item.raw_item).get("status") == "failed" or _FAILURE.fullmatch(text)
         yield events.tool_result(

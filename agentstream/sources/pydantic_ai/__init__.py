@@ -1,11 +1,11 @@
 """Pydantic AI's agents."""
 
 from collections.abc import AsyncGenerator, AsyncIterable, Iterable, Sequence
-from contextlib import AbstractAsyncContextManager, suppress
+from contextlib import AbstractAsyncContextManager
 from typing import Any
 
 from ..._approvals.errors import approval_unverified
-from ..._approvals.matching import read_answers
+from ..._approvals.matching import Functions, read_answers
 from ..._approvals.single_use import spend
 from ..._base.errors import limit_reached
 from ..._base.extras import needs_extra
@@ -17,6 +17,7 @@ from .._shared.conversation import History, read_steps
 from .._shared.driver import Stream, map_stream
 from .._shared.pauses import (
     IN_MEMORY,
+    agent_traits,
     browser_outputs,
     denials,
     drop_run_left_behind,
@@ -28,10 +29,10 @@ from ..paused import PausedRuns
 with needs_extra("pydantic-ai"):
     from pydantic_ai import (
         DeferredToolResults,
+        FunctionToolset,
         ToolDenied,
         ToolFailed,
         UsageLimitExceeded,
-        UserError,
     )
     from pydantic_ai.agent import AbstractAgent
     from pydantic_ai.capabilities import ReinjectSystemPrompt
@@ -42,19 +43,23 @@ with needs_extra("pydantic-ai"):
         ToolReturnPart,
     )
 
+    from ._approval import SHOWN, require_approval
     from ._history import from_steps
-    from ._mapper import RunMapper, usage_of
+    from ._mapper import RunMapper
 
-__all__ = ["stream", "to_events", "to_messages"]
+__all__ = ["require_approval", "stream", "to_events", "to_messages"]
 
 
 def to_events(
     stream: AbstractAsyncContextManager[AsyncIterable[Any]] | Stream,
 ) -> AsyncGenerator[Event, None]:
     """The events of `agent.run_stream_events(...)`, entered or not."""
+    mapper = RunMapper()
     if isinstance(stream, AbstractAsyncContextManager):
-        stream = _entered(stream)
-    return map_stream(stream, RunMapper())
+        stream = _entered(stream, mapper)
+    else:
+        mapper.run = stream
+    return map_stream(stream, mapper)
 
 
 def to_messages(
@@ -87,9 +92,10 @@ async def stream(
     answers = read_answers(request)
     decisions = list(answers.values())
     steps = read_steps(request, keep_system=keep_system)
+    traits = agent_traits(paused, agent.name, _functions(agent))
     if answers and paused is not None:
-        kept, decisions = await take_run(paused, request, answers)
-        messages = ModelMessagesTypeAdapter.validate_json(kept)
+        async with take_run(paused, request, traits, answers) as (kept, decisions):
+            messages = ModelMessagesTypeAdapter.validate_json(kept)
     else:
         if paused is not None:
             await drop_run_left_behind(paused, request)
@@ -99,6 +105,7 @@ async def stream(
 
     # Given a history, an agent leaves out its system prompt; or lets one in the history replace it.
     options["capabilities"] = [ReinjectSystemPrompt(), *(options.get("capabilities") or ())]
+    options.setdefault("infer_name", False)  # It would name every agent after our parameter.
     if system := [step.text for step in steps if step.role == "system"]:
         given = options.get("instructions") or []
         is_list = isinstance(given, Sequence) and not isinstance(given, str)
@@ -111,28 +118,35 @@ async def stream(
     async with agent.run_stream_events(
         message_history=messages, deferred_tool_results=results, **options
     ) as run:
+        mapper.run = run
         try:
             async for item in run:
                 mapped = mapper.feed(item)
                 if mapper.result and mapper.cards and paused is not None:
-                    await keep_run(paused, request, mapper.cards, mapper.result.all_messages_json())
+                    kept = mapper.result.all_messages_json()
+                    await keep_run(paused, request, traits, mapper.cards, kept)
                 for event in mapped:
                     yield event
         except Exception as error:
-            with suppress(UserError):  # The run never began.
-                for event in usage_of(run.usage):
-                    yield event
+            for event in mapper.new_usage():
+                yield event
             if isinstance(error, UsageLimitExceeded):
                 raise limit_reached("usage limit", str(error)) from None
             raise
 
 
 async def _entered(
-    run: AbstractAsyncContextManager[AsyncIterable[Any]],
+    run: AbstractAsyncContextManager[AsyncIterable[Any]], mapper: RunMapper
 ) -> AsyncGenerator[Any, None]:
     async with run as items:
+        mapper.run = items
         async for item in items:
             yield item
+
+
+def _functions(agent: AbstractAgent[Any, Any]) -> Functions:
+    own = (toolset for toolset in agent.toolsets if isinstance(toolset, FunctionToolset))
+    return {name: tool.function for toolset in own for name, tool in toolset.tools.items()}
 
 
 def _require_verified(decisions: Iterable[Decision]) -> None:
@@ -148,6 +162,7 @@ def _results(
     for decision in decisions:
         denial = ToolDenied(denial_text(decision.reason))
         results.approvals[decision.call_id] = decision.approved or denial
+        results.metadata[decision.call_id] = {SHOWN: decision.manifest}
     outputs = browser_outputs(request)
     for id in _open_calls(messages) - results.approvals.keys():
         text, succeeded = outputs.get(id, (NO_RESULT_TEXT, False))

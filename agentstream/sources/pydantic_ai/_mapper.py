@@ -1,9 +1,17 @@
 """A Pydantic AI run, event by event."""
 
 from collections.abc import Collection, Iterator
+from contextlib import suppress
+from copy import copy
 from typing import Any
 
-from pydantic_ai import AgentRunResult, AgentRunResultEvent, DeferredToolRequests, RunUsage
+from pydantic_ai import (
+    AgentRunResult,
+    AgentRunResultEvent,
+    DeferredToolRequests,
+    RunUsage,
+    UserError,
+)
 from pydantic_ai.messages import (
     BaseToolCallPart,
     BaseToolReturnPart,
@@ -27,6 +35,7 @@ from pydantic_ai.messages import (
 from ... import events
 from ..._wire.arguments import parse_arguments
 from ...events import ApprovalRequest, Event, ProviderMetadata
+from .._shared.crashes import CRASHED, is_crash
 from .._shared.endings import Citations, stopped, usage
 from .._shared.errors import failed
 from .._shared.fields import only
@@ -43,6 +52,9 @@ class RunMapper:
     def __init__(self, answered: Collection[str] = ()) -> None:
         self.result: AgentRunResult[Any] | None = None
         self.cards: list[ApprovalRequest] = []
+        self.run: Any = None
+        """What `run_stream_events` gave, if it is known. It has the usage so far."""
+        self._counted = RunUsage()
         self._answered = answered
         self._origin: object = None
         self._calls: dict[int, BaseToolCallPart] = {}
@@ -51,7 +63,30 @@ class RunMapper:
         self._citations = Citations()
 
     def feed(self, chunk: Any) -> list[Event]:
-        return list(self._map(chunk))
+        if isinstance(chunk, PartDeltaEvent):
+            return list(self._map(chunk))
+        return [*self.new_usage(), *self._map(chunk)]
+
+    def new_usage(self) -> list[Event]:
+        """Of the model calls that have ended since it was last asked, so that Stop loses none."""
+        with suppress(UserError):  # The run never began.
+            if isinstance(so_far := getattr(self.run, "usage", None), RunUsage):
+                return list(self._count(so_far))
+        return []
+
+    def _count(self, so_far: RunUsage) -> Iterator[Event]:
+        new, self._counted = so_far - self._counted, copy(so_far)
+        if new.requests or new.total_tokens or new.cost:
+            yield from usage(
+                new.input_tokens,
+                new.output_tokens,
+                cacheRead=new.cache_read_tokens or None,
+                cacheWrite=new.cache_write_tokens or None,
+                reasoning=new.output_reasoning_tokens
+                or new.details.get("reasoning_tokens")
+                or None,
+                cost=None if new.cost is None else float(new.cost),
+            )
 
     def finish(self) -> list[Event]:
         return self._citations.release()
@@ -143,6 +178,8 @@ class RunMapper:
             return
         is_error = part.outcome != "success"
         output = part.model_response_str(wrap_if_error=False) if is_error else part.content
+        if is_error and is_crash(output):
+            output = CRASHED
         result = events.tool_result(
             id,
             output if visibility == "public" else _WITHHELD,
@@ -153,7 +190,7 @@ class RunMapper:
 
     def _conclude(self, result: AgentRunResult[Any]) -> Iterator[Event]:
         self.result = result
-        yield from usage_of(result.usage)
+        yield from self._count(result.usage)
         if result.response.state == "incomplete":
             yield failed("stream_truncated")
         elif reason := result.response.finish_reason:
@@ -167,17 +204,6 @@ class RunMapper:
                     new_card(call.tool_call_id, call.tool_name, _input(call), manifest)
                 )
             yield from self.cards
-
-
-def usage_of(figures: RunUsage) -> Iterator[Event]:
-    if figures.requests:
-        yield from usage(
-            figures.input_tokens,
-            figures.output_tokens,
-            cacheRead=figures.cache_read_tokens or None,
-            cacheWrite=figures.cache_write_tokens or None,
-            reasoning=figures.details.get("reasoning_tokens") or None,
-        )
 
 
 def _input(call: BaseToolCallPart) -> Any:

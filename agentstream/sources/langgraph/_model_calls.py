@@ -1,0 +1,46 @@
+"""What a graph's stream leaves out about its model calls."""
+
+import re
+from collections import deque
+from typing import Any
+
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.outputs import LLMResult
+from langgraph.constants import TAG_NOSTREAM
+
+_GAVE_UP = re.compile(r"Model call failed after \d+ attempts? with \w+: ")
+
+
+class ModelCalls(BaseCallbackHandler):
+    run_inline = True
+
+    def __init__(self) -> None:
+        self.hidden = deque[AIMessage]()
+        """The replies of models that are tagged `nostream`, until they are counted."""
+        self.last_error: BaseException | None = None
+
+    @property
+    def ignore_chain(self) -> bool:
+        return True
+
+    def on_llm_end(self, response: LLMResult, *, tags: list[str] | None = None, **_: Any) -> None:
+        if TAG_NOSTREAM in (tags or ()):
+            for generations in filter(None, response.generations):
+                if isinstance(message := getattr(generations[0], "message", None), AIMessage):
+                    self.hidden.append(message)
+
+    def on_llm_error(self, error: BaseException, **_: Any) -> None:
+        self.last_error = error
+
+    def cause_of(self, failure: AIMessage) -> Exception:
+        error = self.last_error
+        if isinstance(error, Exception) and failure.text.endswith(str(error)):
+            return error
+        return RuntimeError(failure.text)
+
+
+def is_failure(message: BaseMessage) -> bool:
+    """`ModelRetryMiddleware` gives up by writing the exception's text as the model's answer."""
+    is_text = isinstance(message, AIMessage) and isinstance(message.content, str)
+    return is_text and not message.response_metadata and bool(_GAVE_UP.match(message.text))
