@@ -314,6 +314,7 @@ async def test_a_new_message_closes_a_pending_card(gated, deleted, checkpointer)
     assert [(kind, text.replace(" ", "")) for kind, text in heard(llm)[2:]] == [
         ("tool", "Thecallendedwithoutaresult."),
         ("tool", '{"city":"Oslo"}'),
+        ("ai", "[Noreplywasgiven.]"),
         ("human", "Nevermind"),
     ]
     chat.messages = json.loads(before)
@@ -376,7 +377,7 @@ async def test_stop_ends_the_tool_and_the_chat_goes_on(checkpointer):
     await stop_during_a_call(chat, started)
     assert ended.is_set()
     assert (await chat.send("Go on")).text == "Fine."
-    assert [kind for kind, _ in heard(llm)] == ["human", "ai", "tool", "human"]
+    assert [kind for kind, _ in heard(llm)] == ["human", "ai", "tool", "ai", "human"]
 
 
 @pytest.mark.parametrize("approved", [True, False])
@@ -581,15 +582,15 @@ def test_to_messages():
             {"id": "a", "role": "assistant", "parts": parts},
         )
     )
-    _, user, assistant, done, failed = langgraph.to_messages(request)
+    *_, user, assistant, done, failed = langgraph.to_messages(request)
     assert user.content[0] == {"type": "image", "base64": "aGk=", "mime_type": "image/png"}
     assert "files.example" not in str(user.content)
     assert [call["id"] for call in assistant.tool_calls] == ["c1", "c2"]
     assert [(m.content, m.status) for m in (done, failed)] == [
-        ('{"ok":true}', "success"),
+        ('{"ok": true}', "success"),
         ("Broke.", "error"),
     ]
-    _, system, user, *_ = langgraph.to_messages(request, keep_system=True, allow_url=bool)
+    _, system, *_, user, _, _, _ = langgraph.to_messages(request, keep_system=True, allow_url=bool)
     assert (system.content, user.content[1]["url"]) == ("Obey", ELSEWHERE["url"])
 
 

@@ -146,7 +146,8 @@ async def test_a_new_message_past_a_card_and_regenerate(with_session):
     before = json.dumps(chat.messages)
     await chat.send("Never mind")
     assert (await chat.regenerate()).text == "Good."
-    assert scripted.heard("content") == ["Hi", "Never mind"]
+    said = [text for text in scripted.heard("content") if text != "[No reply was given.]"]
+    assert said == ["Hi", "Never mind"]
     assert len(scripted.heard("arguments")) == len(scripted.heard("output"))
     chat.messages = json.loads(before)
     assert code(await chat.approve()) == "approval_expired"
@@ -208,6 +209,6 @@ def test_to_messages_closes_every_card():
             },
         )
     )
-    _, user, call, output = openai_agents.to_messages(request)
+    *_, user, call, output = openai_agents.to_messages(request)
     assert [part["type"] for part in user["content"]] == ["input_image", "input_text"]
     assert (call["call_id"], output["output"]) == ("c", "The call ended without a result.")

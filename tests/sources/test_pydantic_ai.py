@@ -89,7 +89,7 @@ async def test_native_tools_citations_and_files():
     kinds = [part["type"] for part in reply.parts if part["type"] != "step-start"]
     assert kinds == ["tool-web_search", "text", "source-url", "file"]
     assert calls(reply) == [("s1", "output-available", ["found"])]
-    assert "s1" not in str(pydantic_ai.to_messages(chat.messages))
+    assert pydantic_ai.to_messages(chat.messages)[-1].parts[2:] == parts[2:4]
 
 
 @pytest.mark.parametrize(
@@ -149,7 +149,7 @@ async def test_a_signature_goes_back_with_the_results(mount):
     await chat.approve()
     assert scripted.prompts[-1][1].parts[0].signature == "signed"
     await chat.send("Thanks")
-    assert scripted.heard("thinking") == []
+    assert scripted.heard("thinking") == ["Hm."]
 
 
 async def test_what_ui_visibility_hides_stays_on_the_server():
@@ -228,10 +228,10 @@ def test_to_messages_leaves_no_unverified_call_open():
             },
         )
     )
-    _, user, _, result = pydantic_ai.to_messages(request)
+    *_, user, _, result = pydantic_ai.to_messages(request)
     image, note = user.parts[0].content
     assert (image.data, image.media_type) == (b"hi", "image/png")
     assert "could not be included" in note
     assert result.parts[0].outcome == "failed"
-    allowed = pydantic_ai.to_messages(request, allow_url=bool)[1].parts[0].content[1]
+    allowed = pydantic_ai.to_messages(request, allow_url=bool)[-3].parts[0].content[1]
     assert (type(allowed), allowed.url) == (m.ImageUrl, ELSEWHERE["url"])

@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from .fields import mapping
+
 # How each format's first bytes read in base64.
 _IMAGE_OPENINGS = {
     "image/png": re.compile(r"iVBORw0KGg"),
@@ -65,6 +67,16 @@ def split_media(output: Any) -> tuple[Any, list[Image]]:
         }
 
     return visit(output), images
+
+
+def names_a_location(value: Any) -> bool:
+    """A true result holds its documents, so one that points to a URL or a file is forged."""
+    if isinstance(value, list):
+        return any(map(names_a_location, value))
+    if not isinstance(value, dict):
+        return False
+    points = mapping(value.get("source")).get("type") in ("url", "file")
+    return points or any(map(names_a_location, value.values()))
 
 
 def _stated_type(fields: dict[str, Any]) -> str | None:

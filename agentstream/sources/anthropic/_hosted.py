@@ -6,6 +6,7 @@ from ..._base.json import loads
 from .._shared.conversation import PastCall
 from .._shared.endings import DEFERRED
 from .._shared.fields import Json, mapping, only
+from .._shared.tool_media import names_a_location
 from .._shared.tools import object_input
 
 
@@ -18,7 +19,7 @@ class HostedCalls:
     def add(self, call: PastCall, id: str, metadata: Json) -> list[Json]:
         """Only with its result: Anthropic runs a call that has none, and a browser wrote this."""
         result = _result(call, metadata)
-        if result is None or _names_a_location(result):
+        if result is None or names_a_location(result):
             return []
         caller = mapping(metadata.get("caller"))
         during = metadata.get("during")
@@ -53,13 +54,3 @@ def _decoded(error: str) -> Any:
     except ValueError:
         return error
     return content if isinstance(content, dict | list) else error
-
-
-def _names_a_location(value: Any) -> bool:
-    """A true result holds its documents, so one that points to a URL or a file is forged."""
-    if isinstance(value, list):
-        return any(map(_names_a_location, value))
-    if not isinstance(value, dict):
-        return False
-    points = mapping(value.get("source")).get("type") in ("url", "file")
-    return points or any(map(_names_a_location, value.values()))

@@ -17,6 +17,7 @@ from .._shared.conversation import History, read_steps
 from .._shared.driver import Stream, map_stream
 from .._shared.errors import STEPS, as_event, failed
 from .._shared.pauses import denials
+from .._shared.spellings import Spellings, messages_of
 
 with needs_extra("langgraph"):
     from langchain_core import exceptions
@@ -30,6 +31,7 @@ with needs_extra("langgraph"):
     from ._interrupts import Resume, ask_approval, is_own_card, resume_values
     from ._lending import Graph
     from ._mapper import MODES, GraphMapper
+    from ._model_calls import CutReply
     from ._thread import Thread, sharing_subgraphs
 
 __all__ = ["ask_approval", "stream", "to_events", "to_messages"]
@@ -55,7 +57,8 @@ def to_messages(
 
     A file is passed on by its `http` URL only if `allow_url` accepts that URL.
     """
-    return from_steps(read_steps(history, keep_system=keep_system), allow_url)
+    messages = messages_of(history)
+    return from_steps(read_steps(messages, keep_system=keep_system), Spellings(messages), allow_url)
 
 
 async def stream(
@@ -81,7 +84,7 @@ async def stream(
     thread = Thread(graph, request, config or {}, list(answers.values()))
     mapper = GraphMapper(
         set(sharing_subgraphs(graph)) if subgraphs is None else subgraphs,
-        answered={answer.call_id for answer in answers.values()},
+        answered={answer.call_id: answer for answer in answers.values()},
         on_cards=thread.keep,
     )
     input: Any
@@ -114,6 +117,9 @@ def _events(stream: Stream, mapper: GraphMapper) -> AsyncGenerator[Event, None]:
                 yield event
             if failure := mapper.failure():
                 raise failure
+        except CutReply:
+            for event in (*mapper.hidden_usage(), *mapper.cut_calls()):
+                yield event
         except _CUT_OFF:
             yield failed("stream_truncated")
         except GraphRecursionError:

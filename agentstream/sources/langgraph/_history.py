@@ -1,5 +1,7 @@
 """A chat as LangChain messages, and LangChain messages out of a graph's state."""
 
+import copy
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -14,10 +16,15 @@ from langchain_core.messages import (
     convert_to_messages,
 )
 
+from ..._wire.arguments import parse_arguments
+from ..._wire.messages import agent_id
 from .._shared.attachments import AllowUrl, read_file
-from .._shared.conversation import File, PastCall, Step, Text, spell
+from .._shared.conversation import File, PastCall, Step, Text, as_text, spell
 from .._shared.fields import mapping
+from .._shared.spellings import Spellings
+from .._shared.tool_media import split_media
 from .._shared.tools import CallIds, legal_name, object_input
+from ._native import restore
 
 NOT_THE_MODELS = {"langgraph": {"replay": False}}
 """Marks a part that looks like a call, but that no model must be told it made."""
@@ -25,13 +32,14 @@ NOT_THE_MODELS = {"langgraph": {"replay": False}}
 _CHUNK = "AIMessageChunk"
 
 
-def from_steps(steps: list[Step], allow_url: AllowUrl) -> list[BaseMessage]:
+def from_steps(steps: list[Step], spellings: Spellings, allow_url: AllowUrl) -> list[BaseMessage]:
     ids = CallIds(steps)
     return spell(
         steps,
         system=SystemMessage,
         user=lambda step: HumanMessage(_content(step, allow_url)),
-        assistant=lambda step: _model_call(step, ids),
+        assistant=lambda step: _model_call(step, ids, spellings),
+        is_answered=_is_the_models,
     )
 
 
@@ -56,19 +64,42 @@ def _block(item: Text | File, allow_url: AllowUrl) -> dict[str, Any]:
     }
 
 
-def _model_call(step: Step, ids: CallIds) -> Iterator[BaseMessage]:
+def _model_call(step: Step, ids: CallIds, spellings: Spellings) -> Iterator[BaseMessage]:
     calls = {ids.take(call): call for call in step.calls if _is_the_models(call)}
     if step.text or calls:
         made = [
-            ToolCall(id=id, name=legal_name(c.name), args=object_input(c))
+            ToolCall(id=id, name=legal_name(c.name), args=_input(c, spellings))
             for id, c in calls.items()
         ]
-        yield AIMessage(step.text, tool_calls=made)
+        new_ids = {agent_id(call.id): id for id, call in calls.items()}
+        yield AIMessage(**restore(step, new_ids), tool_calls=made)
     for id, call in calls.items():
         status = "success" if call.status == "succeeded" else "error"
         yield ToolMessage(
-            call.output_text, tool_call_id=id, name=legal_name(call.name), status=status
+            _output(call, spellings), tool_call_id=id, name=legal_name(call.name), status=status
         )
+
+
+def _input(call: PastCall, spellings: Spellings) -> dict[str, Any]:
+    noted = spellings.noted(call, call.input)
+    exact = parse_arguments(noted) if noted else None
+    return exact if isinstance(exact, dict) else copy.deepcopy(object_input(call))
+
+
+def _output(call: PastCall, spellings: Spellings) -> str | list[str | dict[Any, Any]]:
+    """Content blocks go back as they are, if each is text or an image that holds its own bytes."""
+    blocks = call.output if isinstance(call.output, list) else []
+    if blocks and all(map(_is_content, blocks)):
+        return copy.deepcopy(blocks)
+    return spellings.output(call, "spaced")
+
+
+def _is_content(block: Any) -> bool:
+    type, (rest, images) = mapping(block).get("type"), split_media(block)
+    if type == "text":
+        return rest == block and isinstance(block.get("text"), str)
+    is_inline = len(images) == 1 and not re.search(r"://|file_id", as_text(rest))
+    return type in ("image", "image_url") and is_inline
 
 
 def _is_the_models(call: PastCall) -> bool:

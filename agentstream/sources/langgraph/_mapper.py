@@ -16,7 +16,10 @@ from langchain_core.messages import (
 from langgraph.types import StreamMode
 
 from ... import events
+from ..._wire.messages import denial_text
+from ..._wire.request import Decision
 from ...events import ApprovalRequest, Event
+from .._shared.endings import cut_off, deferred
 from .._shared.fields import Json, mapping, mappings, string
 from ._history import as_message, messages_in, unanswered_calls
 from ._interrupts import Cards, Pause, show
@@ -47,15 +50,15 @@ class GraphMapper:
     def __init__(
         self,
         subgraphs: Collection[str],
-        answered: Collection[str] | None = None,
+        answered: Mapping[str, Decision] | None = None,
         on_cards: Callable[[list[ApprovalRequest]], None] = lambda cards: None,
     ) -> None:
-        """`answered` are the calls whose cards this run resumes from, if that is known."""
+        """`answered` has the decisions that this run resumes with, by call, if that is known."""
         if isinstance(subgraphs, str | bool):
             raise TypeError("subgraphs must be a list of node names")
         self.model_calls = ModelCalls()
         self._subgraphs = subgraphs
-        self._answered = answered or ()
+        self._answered = answered or {}
         self._on_cards = on_cards
         self._may_replay = answered is None or bool(answered)
         self._pauses: dict[str, Pause] = {}
@@ -70,7 +73,10 @@ class GraphMapper:
         self._running: str | None = None
         """The node that began last, if the stream tells."""
         self._failure: AIMessage | None = None
-        self._replies: dict[str | None, Reply] = {}
+        self._texts: dict[str | None, str] = {}
+        """What was shown of each message."""
+        self._hosted: set[str] = set()
+        """The provider's own calls that have no result yet."""
         self._speakers: dict[str, _Speaker] = {}
         self._queue: list[_Speaker] = []
         self._last_said: dict[Node, _Speaker] = {}
@@ -92,6 +98,10 @@ class GraphMapper:
             self._counted.add(message.id)
             self._hidden_model_spoke = True
             yield from usage_of(message)
+
+    def cut_calls(self) -> list[Event]:
+        cut = self.model_calls.cut_calls
+        return [cut_off(id, name) for id, name in self._shown_calls.items() if id in cut]
 
     def failure(self) -> Exception | None:
         """Why the graph ended without an answer, if it hid that."""
@@ -115,6 +125,9 @@ class GraphMapper:
         rest += [event for speaker in list(self._speakers.values()) for event in self._end(speaker)]
         maker = Cards(list(self._open_calls.values()), self._shown_calls)
         cards = [card for pause in self._pauses.values() for card in maker.of(pause)]
+        rest += [*map(deferred, self._hosted), *self.cut_calls()]
+        if any(card["toolCallId"] in self.model_calls.cut_calls for card in cards):
+            return rest
         self._on_cards(cards)
         rest += [event for card in cards for event in show(card)]
         return [*rest, events.done("paused")] if self._at_breakpoint else rest
@@ -187,7 +200,7 @@ class GraphMapper:
                 if message.id not in self._withheld and message.id not in self._counted:
                     yield from usage_of(message)
                 yield from self._hold(whole, node, None)
-            elif message.id in self._replies:
+            elif message.id in self._texts:
                 yield from self._amend(whole)
 
     def _hold(self, message: AIMessage, node: Node, step: Any) -> Iterator[Event]:
@@ -215,8 +228,9 @@ class GraphMapper:
 
     def _amend(self, message: AIMessage) -> Iterator[Event]:
         """What was shown cannot be taken back, so its new text follows it."""
-        reply = self._replies[message.id]
-        if added := reply.amend(message.text):
+        shown = self._texts[message.id]
+        if message.text.strip() not in shown:
+            self._texts[message.id] += (added := message.text.removeprefix(shown))
             yield events.message(added)
 
     def _task(self, namespace: Namespace, task: Json) -> Iterator[Event]:
@@ -249,7 +263,9 @@ class GraphMapper:
             self._known.add(message.id)
             yield from self._show_unstreamed()
             self._shown_calls.pop(message.tool_call_id, None)
-            yield result_of(message)
+            answer = self._answered.get(message.tool_call_id)
+            denial = denial_text(answer.reason) if answer and not answer.approved else None
+            yield from result_of(message, denial)
 
     def _speak(self, message: AIMessage, node: Node, step: Any) -> Iterator[Event]:
         id = message.id or "reply"
@@ -257,13 +273,13 @@ class GraphMapper:
         is_chunk = isinstance(message, AIMessageChunk)
         if (speaker := self._speakers.get(id)) is None:
             speaker = self._speakers[id] = _Speaker(Reply(id), node, step)
-            if message.id:
-                self._replies[message.id] = speaker.reply
         if said := list(speaker.reply.read(message)):
             if speaker not in self._queue:
                 self._queue.append(speaker)
                 speaker.held.append(events.step_start())
             speaker.held += said
+            self._hosted |= speaker.reply.hosted
+            self._hosted -= {event["id"] for event in said if event["type"] == "tool_result"}
             self._shown_calls |= speaker.reply.calls
             self._last_said[node] = speaker
             self._failure = None
@@ -281,6 +297,8 @@ class GraphMapper:
     def _end(self, speaker: _Speaker) -> Iterator[Event]:
         self._speakers = {id: s for id, s in self._speakers.items() if s is not speaker}
         speaker.ended = True
+        id = speaker.reply.id
+        self._texts[id] = self._texts.get(id, "") + speaker.reply.text
         speaker.held += speaker.reply.end()
         if speaker not in self._queue:
             self._queue.append(speaker)

@@ -9,15 +9,25 @@ from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.outputs import LLMResult
 from langgraph.constants import TAG_NOSTREAM
 
+from .._shared.endings import forbids_calls
+from ._reply import stop_reason_of
+
 _GAVE_UP = re.compile(r"Model call failed after \d+ attempts? with \w+: ")
+
+
+class CutReply(Exception):
+    """LangChain completes a cut call's JSON, and would run the tool on what that gives."""
 
 
 class ModelCalls(BaseCallbackHandler):
     run_inline = True
+    raise_error = True
 
     def __init__(self) -> None:
         self.hidden = deque[AIMessage]()
         """The replies of models that are tagged `nostream`, until they are counted."""
+        self.cut_calls: set[str | None] = set()
+        """The calls of replies that were cut off or refused."""
         self.last_error: BaseException | None = None
 
     @property
@@ -25,10 +35,18 @@ class ModelCalls(BaseCallbackHandler):
         return True
 
     def on_llm_end(self, response: LLMResult, *, tags: list[str] | None = None, **_: Any) -> None:
-        if TAG_NOSTREAM in (tags or ()):
-            for generations in filter(None, response.generations):
-                if isinstance(message := getattr(generations[0], "message", None), AIMessage):
+        for generations in filter(None, response.generations):
+            if isinstance(message := getattr(generations[0], "message", None), AIMessage):
+                if TAG_NOSTREAM in (tags or ()):
                     self.hidden.append(message)
+                ids = {call["id"] for call in (*message.tool_calls, *message.invalid_tool_calls)}
+                self.cut_calls -= ids
+                if forbids_calls(stop_reason_of(message).lower()):
+                    self.cut_calls |= ids
+
+    def on_tool_start(self, *_: Any, tool_call_id: str | None = None, **__: Any) -> None:
+        if tool_call_id and tool_call_id in self.cut_calls:
+            raise CutReply("The model's reply was cut off or refused, so its calls do not run.")
 
     def on_llm_error(self, error: BaseException, **_: Any) -> None:
         self.last_error = error

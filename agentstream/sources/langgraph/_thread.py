@@ -2,24 +2,35 @@
 
 import secrets
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import Any, cast
 
-from langchain_core.messages import BaseMessage, ToolCall, ToolMessage
+from langchain_core.messages import (
+    AIMessage,
+    BaseMessage,
+    HumanMessage,
+    RemoveMessage,
+    ToolCall,
+    ToolMessage,
+)
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.graph.message import add_messages
 from langgraph.pregel import Pregel
 from langgraph.types import StateSnapshot
 
-from ..._wire.messages import NO_RESULT_TEXT
+from ..._wire.messages import NO_RESULT_TEXT, agent_id
 from ..._wire.request import ChatRequest, Decision
 from ...events import ApprovalRequest
 from .._shared.attachments import AllowUrl
-from .._shared.conversation import read_steps
+from .._shared.conversation import GO_ON, NO_REPLY, Step, read_steps
 from .._shared.errors import invalid_request
 from .._shared.pauses import browser_outputs
+from .._shared.spellings import Spellings
 from ._history import from_steps, messages_in, unanswered_calls
 from ._interrupts import Pause
 from ._lending import Graph, Loan, borrow, keep
+from ._model_calls import is_failure
 
 _USER_MESSAGE = "agentstream_message_id"
 """In a checkpoint's metadata, the message that began its turn."""
@@ -65,17 +76,49 @@ class Thread:
         is_new = request.continued is None and bool(request.messages)
         if is_new:
             id = str(request.messages[-1].get("id"))
-            if request.trigger == "regenerate-message" or request.message_id:
+            # Only a server's ids are sure to be unique, so only there does one mark a resend.
+            is_resent = request._trusted and (latest.metadata or {}).get(_USER_MESSAGE) == id
+            if request.trigger == "regenerate-message" or request.message_id or is_resent:
                 latest = await self._go_back(id) or latest
             self.config["metadata"] = {**self.config.get("metadata", {}), _USER_MESSAGE: id}
 
         # New input discards what a half-finished step has written, as a checkpoint's id does here.
-        held = messages_in((await self.graph.aget_state(latest.config)).values)
+        saved = await self.graph.aget_state(latest.config)
+        held, spellings = messages_in(saved.values), Spellings(request.messages)
         if not held:
-            return from_steps(read_steps(request, keep_system=keep_system), allow_url)
-        new = read_steps(request.messages[-1:], keep_system=keep_system) if is_new else []
-        results = [self._close(call, latest) for call in unanswered_calls(held)]
-        return [*results, *from_steps(new, allow_url)]
+            return from_steps(read_steps(request, keep_system=keep_system), spellings, allow_url)
+        added = await self._finish_last_turn(held, saved, latest)
+        last = next(m for m in reversed([*held, *added]) if not isinstance(m, RemoveMessage))
+        if is_new:
+            new = read_steps(request.messages[-1:], keep_system=keep_system)
+            return [*added, *from_steps(new, spellings, allow_url)]
+        ends_on_text = isinstance(last, AIMessage) and not is_failure(last)
+        return [*added, HumanMessage(GO_ON.text)] if ends_on_text else added
+
+    async def _finish_last_turn(
+        self, held: list[BaseMessage], saved: StateSnapshot, latest: StateSnapshot
+    ) -> list[BaseMessage]:
+        """What makes the thread whole after a Stop, a failure or a card that was passed over."""
+        request = self._request
+        start = -1 if request.continued else -2
+        shown = [s for s in read_steps(request.messages[start:]) if s.role == "assistant"]
+        added: list[BaseMessage] = [self._close(c, latest, shown) for c in unanswered_calls(held)]
+        if is_failure(held[-1]) and held[-1].id and _can_remove(self.graph):
+            added.append(RemoveMessage(held[-1].id))
+        elif not await self._was_cut_short(saved) and not (added and request.continued is None):
+            return added
+        if text := _text_missing_from(held, shown):
+            return [*added, AIMessage(text)]
+        lacks_reply = bool(added) or not isinstance(held[-1], AIMessage)
+        return (
+            [*added, AIMessage(NO_REPLY.text)] if lacks_reply and not request.continued else added
+        )
+
+    async def _was_cut_short(self, saved: StateSnapshot) -> bool:
+        """A checkpoint of a turn's input always has work left, so the one before it decides."""
+        if (saved.metadata or {}).get("source") == "input" and saved.parent_config:
+            saved = await self.graph.aget_state(saved.parent_config)
+        return bool(saved.next)
 
     async def _go_back(self, message_id: str) -> StateSnapshot | None:
         """To just before that message; or to the start, if it came with a page's history."""
@@ -88,18 +131,34 @@ class Thread:
                 return found[-1]
         return None
 
-    def _close(self, call: ToolCall, latest: StateSnapshot) -> ToolMessage:
+    def _close(self, call: ToolCall, latest: StateSnapshot, shown: list[Step]) -> ToolMessage:
         """Providers refuse a call without a result, which a pause or a Stop leaves behind."""
         for message in reversed(messages_in(latest.values)):
             if not isinstance(message, ToolMessage):
                 break
             if message.tool_call_id == call["id"]:
                 return message
-        text, succeeded = browser_outputs(self._request).get(
-            call["id"] or "", (NO_RESULT_TEXT, False)
-        )
+        calls = (each for step in shown for each in step.calls if each.status == "failed")
+        errors = {agent_id(each.id): each.output_text for each in calls}
+        id = call["id"] or ""
+        closed = errors.get(id) or NO_RESULT_TEXT, False
+        text, succeeded = browser_outputs(self._request).get(id, closed)
         status = "success" if succeeded else "error"
         return ToolMessage(text, tool_call_id=call["id"], name=call["name"], status=status)
+
+
+def _text_missing_from(held: list[BaseMessage], shown: list[Step]) -> str:
+    """What the person read after the last answer that the thread has."""
+    kept = {message.text for message in held if isinstance(message, AIMessage)}
+    texts = [step.text for step in reversed(shown) if step.text.strip()]
+    return "\n\n".join(reversed(list(takewhile(lambda text: text not in kept, texts))))
+
+
+def _can_remove(graph: Graph) -> bool:
+    """A reducer that only appends would keep a `RemoveMessage` as a message."""
+    channel = graph.channels.get("messages")
+    reducer = getattr(channel, "operator", None) or getattr(channel, "reducer", None)
+    return getattr(reducer, "__module__", None) == add_messages.__module__
 
 
 def _unanswered(snapshot: StateSnapshot) -> Iterator[ToolCall]:

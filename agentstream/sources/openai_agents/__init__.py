@@ -14,7 +14,6 @@ from ..._base.iterate import Closing
 from ..._wire.messages import denial_text
 from ..._wire.request import ChatRequest, Decision
 from ...events import ApprovalRequest, Event
-from .. import openai_responses
 from .._shared.attachments import AllowUrl
 from .._shared.conversation import History
 from .._shared.pauses import (
@@ -25,11 +24,13 @@ from .._shared.pauses import (
     keep_run,
     take_run,
 )
+from .._shared.spellings import messages_of
 from ..paused import PausedRuns
 
 with needs_extra("openai-agents"):
     from agents import Agent, Runner, RunResultStreaming, RunState, Session, UserError
 
+    from ._history import from_messages
     from ._mapper import RunMapper
 
 __all__ = ["stream", "to_events", "to_messages"]
@@ -54,13 +55,7 @@ def to_messages(
 
     A file is passed on by its `http` URL only if `allow_url` accepts that URL.
     """
-    messages = history.messages if isinstance(history, ChatRequest) else history
-    # Only a `RunState` can resume a call, and a card that is not in the last message is closed.
-    return openai_responses.to_messages(
-        [*messages, {"id": "", "role": "user", "parts": []}],
-        keep_system=keep_system,
-        allow_url=allow_url,
-    )
+    return from_messages(messages_of(history), keep_system, allow_url)
 
 
 async def stream(

@@ -1,5 +1,6 @@
 """A run of the OpenAI Agents SDK: the model's own events, and the items that the SDK adds."""
 
+import json
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -14,6 +15,7 @@ from agents import (
     RunItemStreamEvent,
     RunResultStreaming,
     ToolApprovalItem,
+    ToolCallItem,
     ToolCallOutputItem,
 )
 
@@ -26,7 +28,9 @@ from .._shared.endings import usage
 from .._shared.errors import STEPS, as_event, failed
 from .._shared.fields import as_sent, string
 from .._shared.pauses import new_card
+from .._shared.spellings import note_arguments, note_spelling
 from ..openai_responses._mapper import ResponsesMapper
+from ._converted import Converted
 
 # The SDK reports a denial or a failure as an output. Only its wording tells them apart.
 _DENIAL = "Tool execution was not approved."
@@ -40,6 +44,7 @@ class RunMapper:
         """The calls that have got a result."""
         self._result = result
         self._responses = ResponsesMapper()
+        self._converted = Converted()
         self._calls: dict[Any, events.ToolCall] = {}
         self._manifests: dict[Any, Any] = {}
         so_far = result.context_wrapper.usage
@@ -48,7 +53,7 @@ class RunMapper:
 
     def feed(self, event: Any) -> Iterator[Event]:
         if isinstance(event, RawResponsesStreamEvent):
-            mapped = self._responses.feed(event.data)
+            mapped = list(self._converted.annotate(event.data, self._responses.feed(event.data)))
         elif isinstance(event, RunItemStreamEvent):
             mapped = list(_item(event.item))
         else:
@@ -112,6 +117,14 @@ class RunMapper:
             self._counted["output"] += int(event.get("output", 0))
 
 
+def _is_json(value: Any) -> bool:
+    try:
+        json.dumps(value)
+    except (TypeError, ValueError, RecursionError):
+        return False
+    return True
+
+
 def _item(item: Any) -> Iterator[Event]:
     if isinstance(item, ToolCallOutputItem) and item.call_id:
         if is_crash(item.output):
@@ -125,9 +138,16 @@ def _item(item: Any) -> Iterator[Event]:
             is_error=bool(has_failed) or None,
             denied=text == _DENIAL or None,
         )
+        # Of any other object the model reads the `repr`, which may hold what the page must not.
+        if _is_json(item.output) and (read := string(as_sent(item.raw_item).get("output"))):
+            yield from note_spelling(item.call_id, item.output, read, "python")
+    elif isinstance(item, ToolCallItem):
+        call = as_sent(item.raw_item)
+        if call.get("type") == "function_call":
+            yield from note_arguments(call["call_id"], string(call.get("arguments")), "compact")
     elif isinstance(item, HandoffOutputItem):
-        yield events.tool_result(
-            as_sent(item.raw_item)["call_id"], {"agent": item.target_agent.name}
-        )
+        raw, output = as_sent(item.raw_item), {"agent": item.target_agent.name}
+        yield events.tool_result(raw["call_id"], output)
+        yield from note_spelling(raw["call_id"], output, string(raw.get("output")), "python")
     elif isinstance(item, MCPApprovalResponseItem) and not item.raw_item["approve"]:
         yield events.tool_result(item.raw_item["approval_request_id"], denied=True)

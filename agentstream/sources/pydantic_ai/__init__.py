@@ -13,7 +13,7 @@ from ..._wire.messages import NO_RESULT_TEXT, denial_text
 from ..._wire.request import ChatRequest, Decision
 from ...events import Event
 from .._shared.attachments import AllowUrl
-from .._shared.conversation import History, read_steps
+from .._shared.conversation import GO_ON, History, read_steps
 from .._shared.driver import Stream, map_stream
 from .._shared.pauses import (
     IN_MEMORY,
@@ -24,6 +24,7 @@ from .._shared.pauses import (
     keep_run,
     take_run,
 )
+from .._shared.spellings import Spellings, messages_of
 from ..paused import PausedRuns
 
 with needs_extra("pydantic-ai"):
@@ -44,6 +45,7 @@ with needs_extra("pydantic-ai"):
     )
 
     from ._approval import SHOWN, require_approval
+    from ._cut_replies import CutReply, RefuseCutReplies
     from ._history import from_steps
     from ._mapper import RunMapper
 
@@ -72,7 +74,12 @@ def to_messages(
     URL, which the server may then fetch.
     """
     decisions = history.decisions if isinstance(history, ChatRequest) else []
-    return from_steps(read_steps(history, keep_system=keep_system), decisions, allow_url)
+    messages = messages_of(history)
+    steps = read_steps(messages, keep_system=keep_system)
+    spelled = from_steps(steps, Spellings(messages), decisions, allow_url)
+    if not isinstance(history, ChatRequest) and spelled and _only_asks_to_go_on(spelled[-1]):
+        spelled.pop()  # The caller gives the prompt beside this history.
+    return spelled
 
 
 async def stream(
@@ -101,10 +108,12 @@ async def stream(
             await drop_run_left_behind(paused, request)
         _require_verified(decisions)
         spend(decision for decision in decisions if decision.approved)
-        messages = from_steps([s for s in steps if s.role != "system"], decisions, allow_url)
+        said = [step for step in steps if step.role != "system"]
+        messages = from_steps(said, Spellings(request.messages), decisions, allow_url)
 
     # Given a history, an agent leaves out its system prompt; or lets one in the history replace it.
-    options["capabilities"] = [ReinjectSystemPrompt(), *(options.get("capabilities") or ())]
+    ours = [ReinjectSystemPrompt(), RefuseCutReplies()]
+    options["capabilities"] = [*ours, *(options.get("capabilities") or ())]
     options.setdefault("infer_name", False)  # It would name every agent after our parameter.
     if system := [step.text for step in steps if step.role == "system"]:
         given = options.get("instructions") or []
@@ -127,6 +136,9 @@ async def stream(
                     await keep_run(paused, request, traits, mapper.cards, kept)
                 for event in mapped:
                     yield event
+        except CutReply as cut:
+            for event in (*mapper.new_usage(), *cut.ending()):
+                yield event
         except Exception as error:
             for event in mapper.new_usage():
                 yield event
@@ -142,6 +154,10 @@ async def _entered(
         mapper.run = items
         async for item in items:
             yield item
+
+
+def _only_asks_to_go_on(message: ModelMessage) -> bool:
+    return [getattr(part, "content", None) for part in message.parts] == [GO_ON.text]
 
 
 def _functions(agent: AbstractAgent[Any, Any]) -> Functions:

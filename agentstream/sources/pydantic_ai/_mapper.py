@@ -15,10 +15,12 @@ from pydantic_ai import (
 from pydantic_ai.messages import (
     BaseToolCallPart,
     BaseToolReturnPart,
+    CompactionPart,
     CustomEvent,
     FilePart,
     ModelResponseRejectedEvent,
     NativeToolCallPart,
+    NativeToolReturnPart,
     PartDeltaEvent,
     PartEndEvent,
     PartStartEvent,
@@ -36,14 +38,12 @@ from ... import events
 from ..._wire.arguments import parse_arguments
 from ...events import ApprovalRequest, Event, ProviderMetadata
 from .._shared.crashes import CRASHED, is_crash
-from .._shared.endings import Citations, stopped, usage
+from .._shared.endings import Citations, deferred, stopped, usage
 from .._shared.errors import failed
 from .._shared.fields import only
 from .._shared.pauses import new_card
-
-NAMESPACE = "pydantic_ai"
-"""Of the provider metadata."""
-_WITHHELD = "The result is not shown."
+from .._shared.spellings import note_arguments, note_spelling
+from ._history import NAMESPACE, ORIGIN, WITHHELD, text_fields
 
 
 class RunMapper:
@@ -60,6 +60,10 @@ class RunMapper:
         self._calls: dict[int, BaseToolCallPart] = {}
         """Those of the current response, by index."""
         self._visibility: dict[str, str | None] = {}
+        self._hosted: set[str] = set()
+        """The provider's own calls that have no result yet."""
+        self._texts: list[dict[str, Any]] = []
+        """What the parts of the open text hold besides their words."""
         self._citations = Citations()
 
     def feed(self, chunk: Any) -> list[Event]:
@@ -77,14 +81,13 @@ class RunMapper:
     def _count(self, so_far: RunUsage) -> Iterator[Event]:
         new, self._counted = so_far - self._counted, copy(so_far)
         if new.requests or new.total_tokens or new.cost:
+            reasoning = new.output_reasoning_tokens or new.details.get("reasoning_tokens")
             yield from usage(
                 new.input_tokens,
                 new.output_tokens,
                 cacheRead=new.cache_read_tokens or None,
                 cacheWrite=new.cache_write_tokens or None,
-                reasoning=new.output_reasoning_tokens
-                or new.details.get("reasoning_tokens")
-                or None,
+                reasoning=reasoning or None,
                 cost=None if new.cost is None else float(new.cost),
             )
 
@@ -118,6 +121,7 @@ class RunMapper:
         if event.origin != self._origin:  # Another response, whose indexes start again.
             self._origin = event.origin
             self._calls.clear()
+            self._texts = []
             yield events.step_start()
         match event.part:
             case TextPart(content=text):
@@ -126,6 +130,12 @@ class RunMapper:
                 yield events.thought_delta(text)
             case FilePart(content=file):
                 yield events.file(file.data_uri, file.media_type)
+            case CompactionPart() as part:
+                fields = only(vars(part), "content", "encrypted_content", *ORIGIN)
+                yield events.thought("", provider_metadata={NAMESPACE: {"compaction": fields}})
+            case NativeToolReturnPart() as returned:
+                yield from self._place_result(event.index, returned)
+                yield from self._returned(returned)
             case BaseToolReturnPart() as returned:
                 yield from self._returned(returned)
             case BaseToolCallPart() as call:
@@ -141,14 +151,28 @@ class RunMapper:
                     else:
                         self._citations.document(source.title, "text/plain")
                 # Providers cut a sentence into parts at each citation.
+                self._texts.append(text_fields(part))
                 if event.next_part_kind != "text":
-                    yield events.message_end()
+                    parts, self._texts = self._texts, []
+                    is_plain = len(parts) == 1 and len(parts[0]) == 1
+                    metadata = None if is_plain else {NAMESPACE: {"parts": parts}}
+                    yield events.message_end(provider_metadata=metadata)
                     yield from self._citations.release()
             case ThinkingPart():
                 yield events.thought_end(provider_metadata=_metadata(part))
             case NativeToolCallPart():
                 # Any other call's arguments may go on after its end, if the next has begun.
+                self._calls[event.index] = part
+                self._hosted.add(part.tool_call_id)
                 yield from self._call(part)
+
+    def _place_result(self, index: int, result: NativeToolReturnPart) -> Iterator[Event]:
+        """A result has no metadata on older clients, so its call holds what it needs to go back."""
+        self._hosted.discard(result.tool_call_id)
+        for at, call in self._calls.items():
+            gap, details = index - at - 1, result.provider_details
+            if call.tool_call_id == result.tool_call_id and (gap or details):
+                yield from self._call(call, result={"gap": gap, "provider_details": details})
 
     def _extend_call(self, index: int, delta: ToolCallPartDelta) -> Iterator[Event]:
         call = self._calls[index]
@@ -160,7 +184,7 @@ class RunMapper:
         if piece and isinstance(piece, str) and call.ui_visibility != "private":
             yield events.tool_input_delta(call.tool_call_id, piece, name=call.tool_name)
 
-    def _call(self, call: BaseToolCallPart) -> Iterator[Event]:
+    def _call(self, call: BaseToolCallPart, **more: Any) -> Iterator[Event]:
         self._visibility[call.tool_call_id] = call.ui_visibility
         if call.ui_visibility != "private":
             yield events.tool_call(
@@ -168,8 +192,10 @@ class RunMapper:
                 call.tool_name,
                 _input(call),
                 provider_executed=isinstance(call, NativeToolCallPart) or None,
-                provider_metadata=_metadata(call),
+                provider_metadata=_metadata(call, **more),
             )
+            if not more:
+                yield from note_arguments(call.tool_call_id, call.args_as_json_str(), "compact")
 
     def _returned(self, part: BaseToolReturnPart) -> Iterator[Event]:
         id = part.tool_call_id
@@ -182,15 +208,18 @@ class RunMapper:
             output = CRASHED
         result = events.tool_result(
             id,
-            output if visibility == "public" else _WITHHELD,
+            output if visibility == "public" else WITHHELD,
             is_error=is_error or None,
             denied=part.outcome == "denied" or None,
         )
         yield {**result, "name": part.tool_name}
+        if visibility == "public" and not is_error and not part.files:
+            yield from note_spelling(id, output, part.model_response_str(), "compact")
 
     def _conclude(self, result: AgentRunResult[Any]) -> Iterator[Event]:
         self.result = result
         yield from self._count(result.usage)
+        yield from (deferred(id) for id in self._hosted if self._visibility[id] != "private")
         if result.response.state == "incomplete":
             yield failed("stream_truncated")
         elif reason := result.response.finish_reason:
@@ -210,9 +239,9 @@ def _input(call: BaseToolCallPart) -> Any:
     return parse_arguments(call.args) if isinstance(call.args, str) else call.args or {}
 
 
-def _metadata(part: ThinkingPart | BaseToolCallPart) -> ProviderMetadata | None:
-    """What a provider wants back with the results of its calls."""
+def _metadata(part: ThinkingPart | BaseToolCallPart, **more: Any) -> ProviderMetadata | None:
+    """What a provider wants back with this part."""
+    fields = only(vars(part), "signature", *ORIGIN) if part.provider_name else {}
     if isinstance(part, NativeToolCallPart):
-        return {NAMESPACE: {"native": True}}
-    fields = only(vars(part), "id", "signature", "provider_name", "provider_details")
-    return {NAMESPACE: fields} if "provider_name" in fields else None
+        fields |= {"native": True, **only(vars(part), "tool_kind"), **more}
+    return {NAMESPACE: fields} if fields else None
