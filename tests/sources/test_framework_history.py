@@ -46,6 +46,8 @@ OUTPUTS = [
     {"city": "Tromsø"},
     {"price": 20.0, "2025": 1, "2024": 2**60 + 1},
     None,
+    [1, "a"],
+    [],
     {"type": "text", "text": "A block."},
 ]
 
@@ -161,7 +163,7 @@ def two_turns(client, request):
 
 
 @pytest.mark.parametrize(
-    "output", [*OUTPUTS[:3], BinaryImage(b64decode(PIXEL), media_type="image/png")]
+    "output", [*OUTPUTS[:-1], BinaryImage(b64decode(PIXEL), media_type="image/png")]
 )
 def test_pydantic_ai_on_claude(two_turns, output):
     first = [thinking("one"), *SEARCH, text("It is "), text("so.", citations=[CITATION]), USE]
@@ -233,7 +235,7 @@ def chunks(*blocks, **fields):
 
 
 @pytest.mark.parametrize(
-    "output", [*OUTPUTS[:3], [{"type": "image", "base64": PIXEL, "mime_type": "image/png"}]]
+    "output", [*OUTPUTS[:-1], [{"type": "image", "base64": PIXEL, "mime_type": "image/png"}]]
 )
 def test_langgraph_without_a_checkpointer(two_turns, output):
     def essentials(messages):

@@ -88,9 +88,8 @@ def _input(call: PastCall, spellings: Spellings) -> dict[str, Any]:
 
 def _output(call: PastCall, spellings: Spellings) -> str | list[str | dict[Any, Any]]:
     """Content blocks go back as they are, if each is text or an image that holds its own bytes."""
-    blocks = call.output if isinstance(call.output, list) else []
-    if blocks and all(map(_is_content, blocks)):
-        return copy.deepcopy(blocks)
+    if isinstance(call.output, list) and all(map(_is_content, call.output)):
+        return copy.deepcopy(call.output)
     return spellings.output(call, "spaced")
 
 

@@ -12,7 +12,7 @@ from .._shared.spellings import Spellings
 from .._shared.tool_media import split_media
 from .._shared.tools import LONG_ID, PORTABLE_ID, CallIds
 from ..openai_responses import _content, _is_answered, _model_call
-from ..openai_responses._programs import Programs
+from ..openai_responses._programs import Programs, without_stray_results
 
 NAMESPACE = "openai_agents"
 """Of the provider metadata, which only replies that the SDK converted from another API have."""
@@ -23,7 +23,7 @@ REASONING_FIELDS = ("summary", "content", "encrypted_content", "provider_data")
 def from_messages(messages: list[UIMessage], keep_system: bool, allow_url: AllowUrl) -> list[Any]:
     # Only a `RunState` can resume a call, and a card that is not in the last message is closed.
     closed: list[UIMessage] = [*messages, {"id": "", "role": "user", "parts": []}]
-    steps = read_steps(closed, keep_system=keep_system)
+    steps = without_stray_results(read_steps(closed, keep_system=keep_system))
     ids = CallIds(steps, PORTABLE_ID if any(map(_is_converted, steps)) else LONG_ID)
     programs, spellings = Programs(steps), Spellings(messages)
 

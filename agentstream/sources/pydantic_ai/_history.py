@@ -30,10 +30,11 @@ from pydantic_ai.messages import (
     VideoUrl,
 )
 
+from ..._wire.arguments import parse_arguments
 from ..._wire.messages import NO_RESULT_TEXT
 from ..._wire.request import Decision
 from .._shared.attachments import AllowUrl, read_file
-from .._shared.conversation import File, PastCall, Reasoning, Step, Text, spell
+from .._shared.conversation import File, PastCall, Reasoning, Step, Text, as_text, spell
 from .._shared.endings import DEFERRED
 from .._shared.fields import Json, integer, mapping, mappings, only, string
 from .._shared.spellings import Spellings
@@ -185,9 +186,10 @@ def _arguments(call: PastCall, spellings: Spellings) -> str | dict[str, Any]:
 
 
 def _output(call: PastCall, spellings: Spellings) -> Any:
-    """As text: once saved and loaded, an object that looks like a file's URL becomes one."""
     if call.status == "pending":
         return NO_RESULT_TEXT
+    if call.output is None:  # Each provider has its own spelling of it.
+        return None
     images = [
         BinaryImage(b64decode(image.base64), media_type=image.media_type)
         for image in call.output_images
@@ -195,7 +197,11 @@ def _output(call: PastCall, spellings: Spellings) -> Any:
     if len(images) == 1 and mapping(call.output).get("kind") == "binary":
         return images[0]
     text = spellings.output(call, "compact")
-    return [text, *images] if images else text
+    if images:
+        return [text, *images]
+    value = parse_arguments(text) if isinstance(call.output, list | dict) else text
+    # Once saved and loaded, an object whose `kind` says that it is a file's URL becomes one.
+    return text if '"kind"' in as_text(value) else value
 
 
 def _is_native(call: PastCall) -> bool:
