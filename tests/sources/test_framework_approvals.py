@@ -19,7 +19,7 @@ from agentstream.sources.langgraph import _lending
 from agentstream.sources.paused import InMemory
 from tests.sources import scripted_langgraph, scripted_openai_agents, scripted_pydantic_ai
 from tests.sources.chats import calls, code
-from tests.sources.frameworks import chat_with, real_chat
+from tests.sources.frameworks import DELETE_A, DELETE_B, chat_with, real_chat
 from tests.sources.test_langgraph import chat_on, line
 
 SAVE = ("save", {})
@@ -167,6 +167,32 @@ async def test_a_run_that_was_kept_with_only_its_ids_resumes(build):
     chat = chat_with(lambda turn: next(streams)(turn, paused=paused))
     await chat.send("Hi")
     assert (await chat.approve()).text == "Done."
+
+
+@pytest.mark.parametrize("source", ["langgraph", "checkpointer", "pydantic_ai", "signed", "agents"])
+async def test_a_call_id_that_an_earlier_turn_used_can_be_approved(source):
+    def script(framework):
+        says = framework.says
+        return says("", c1=DELETE_A), "Done.", says("", c1=DELETE_B), "Done."
+
+    def delete(path: str):
+        """Delete."""
+        return f"Deleted {path}."
+
+    if source == "agents":
+        chat = scripted_openai_agents.Scripted(*script(scripted_openai_agents)).chat()
+    elif source in ("pydantic_ai", "signed"):
+        mount = {"paused": None, "secret": "secret"} if source == "signed" else {}
+        chat = scripted_pydantic_ai.Scripted(*script(scripted_pydantic_ai)).chat(**mount)
+    else:
+        llm = scripted_langgraph.model(*script(scripted_langgraph))
+        gate = HumanInTheLoopMiddleware({"delete": True})
+        saver = InMemorySaver() if source == "checkpointer" else None
+        chat = chat_on(create_agent(llm, [delete], middleware=[gate], checkpointer=saver))
+    for path in "ab":
+        await chat.send("Hi")
+        reply = await chat.approve()
+        assert [call[1:] for call in calls(reply)] == [("output-available", f"Deleted {path}.")]
 
 
 async def test_what_a_turn_adds_to_a_paused_graph_counts_towards_the_limit(monkeypatch):

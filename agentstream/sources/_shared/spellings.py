@@ -34,13 +34,13 @@ _LONGEST_NOTE = DEFAULT_LIMITS.event_bytes // 8
 
 
 def note_arguments(call_id: str, text: str, usual: Style) -> Iterator[events.Event]:
-    if text and isinstance(input := parse_arguments(text), dict):
+    if isinstance(input := parse_arguments(text), dict):
         yield from note_spelling(call_id, input, text, usual)
 
 
 def note_spelling(call_id: str, value: Any, text: str, usual: Style) -> Iterator[events.Event]:
     """`value` is what the page is shown, and `text` is what the model wrote or read."""
-    if text == value or len(text) > _LONGEST_NOTE:
+    if not text or text == value or len(text) > _LONGEST_NOTE:
         return
     try:
         value = plain(value, DEFAULT_LIMITS)
@@ -68,15 +68,14 @@ class Spellings:
             return None
         note = mapping(self._notes.get(_key(agent_id(call.id), value)))
         style = _STYLES.get(string(note.get("style")))
-        text = style(value) if style else note.get("text")
-        return text if isinstance(text, str) else None
+        return style(value) if style else string(note.get("text")) or None
 
     def arguments(self, call: PastCall) -> str:
         return self.noted(call, call.input) or arguments_of(call)
 
     def output(self, call: PastCall, usual: Style) -> str:
         """With a placeholder for each file in it."""
-        if (noted := self.noted(call, call.output)) is not None:
+        if noted := self.noted(call, call.output):
             return noted
         output = split_media(call.output)[0]
         return output if isinstance(output, str) else _STYLES[usual](output)

@@ -88,11 +88,10 @@ class Thread:
         if not held:
             return from_steps(read_steps(request, keep_system=keep_system), spellings, allow_url)
         added = await self._finish_last_turn(held, saved, latest)
-        last = next(m for m in reversed([*held, *added]) if not isinstance(m, RemoveMessage))
         if is_new:
             new = read_steps(request.messages[-1:], keep_system=keep_system)
             return [*added, *from_steps(new, spellings, allow_url)]
-        ends_on_text = isinstance(last, AIMessage) and not is_failure(last)
+        ends_on_text = isinstance((added or held)[-1], AIMessage)
         return [*added, HumanMessage(GO_ON.text)] if ends_on_text else added
 
     async def _finish_last_turn(
@@ -109,10 +108,9 @@ class Thread:
             return added
         if text := _text_missing_from(held, shown):
             return [*added, AIMessage(text)]
-        lacks_reply = bool(added) or not isinstance(held[-1], AIMessage)
-        return (
-            [*added, AIMessage(NO_REPLY.text)] if lacks_reply and not request.continued else added
-        )
+        if request.continued is None and (added or not isinstance(held[-1], AIMessage)):
+            added.append(AIMessage(NO_REPLY.text))
+        return added
 
     async def _was_cut_short(self, saved: StateSnapshot) -> bool:
         """A checkpoint of a turn's input always has work left, so the one before it decides."""

@@ -213,7 +213,7 @@ class RunMapper:
             denied=part.outcome == "denied" or None,
         )
         yield {**result, "name": part.tool_name}
-        if visibility == "public" and not is_error and output is not None and not part.files:
+        if visibility == "public" and not is_error and not part.files:
             yield from note_spelling(id, output, part.model_response_str(), "compact")
 
     def _conclude(self, result: AgentRunResult[Any]) -> Iterator[Event]:
