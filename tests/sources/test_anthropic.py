@@ -181,6 +181,11 @@ async def test_thinking_after_a_call_that_is_left_out_is_left_out_too():
     assert (thinking["thinking"], text) == ("Hm", HELLO)
 
 
+async def test_a_reply_that_stops_after_a_blank_and_thinking_is_no_reply():
+    shown = await show(ANTHROPIC, message(text_block("\n\n"), thinking_block("Hm")))
+    assert shown.history[0]["content"] == [{"type": "text", "text": "[No reply was given.]"}]
+
+
 async def test_a_reply_that_was_stored_without_its_marks_stays_one_message():
     shown = await show(ANTHROPIC, message(*map(block, [SEARCH, result(FOUND), HELLO])))
     search, text = shown.parts

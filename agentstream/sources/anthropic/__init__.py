@@ -128,6 +128,7 @@ def _model_call(step: Step, ids: CallIds) -> Iterator[Json]:
         if _is_fallback(item):
             # Another model took over here, and would refuse the first one's signatures.
             blocks = [block for block in blocks if block["type"] not in _THINKING]
+            has_gap = False
         if isinstance(item, Text):
             blocks += text_blocks(item.text, _metadata(item), is_signed=index < last_signed)
         elif isinstance(item, Reasoning) and (block := _reasoning(item)):
@@ -139,8 +140,8 @@ def _model_call(step: Step, ids: CallIds) -> Iterator[Json]:
             if item.status != "pending":
                 results.append({**_result(id, item), **toolset})
     blocks += hosted.results()
-    while blocks and blocks[-1]["type"] in _THINKING:
-        blocks.pop()  # The turn was stopped here, and a message may not end in thinking.
+    while blocks and (blocks[-1]["type"] in _THINKING or blocks[-1].get("text", "").isspace()):
+        blocks.pop()  # The turn was stopped here, and a message may not end in thinking or a blank.
     if blocks:
         yield {"role": "assistant", "content": blocks}
     if results:
