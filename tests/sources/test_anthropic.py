@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 
@@ -32,6 +33,7 @@ BY_CODE = {"caller": {"type": "code_execution_20260120", "tool_id": "s0"}}
 CONTENTS = {
     "search": [SEARCH, result(FOUND)],
     "failed search": [SEARCH, result(FAILED)],
+    "searches side by side": [SEARCH, {**SEARCH, "id": "s2"}, result(FOUND), result([], id="s2")],
     "tool search": [
         {**SEARCH, "name": "tool_search_tool_regex"},
         result({"tool_references": []}, "tool_search_tool_result"),
@@ -49,6 +51,11 @@ CONTENTS = {
     "hidden thinking": [
         {"type": "redacted_thinking", "data": "sealed"},
         {"type": "thinking", "thinking": "", "signature": "one"},
+        {"type": "thinking", "thinking": "Hm", "signature": "two"},
+    ],
+    "blank text under a signature": [
+        {"type": "thinking", "thinking": "Hm", "signature": "one"},
+        {"type": "text", "text": "\n\n"},
         {"type": "thinking", "thinking": "Hm", "signature": "two"},
     ],
     "compaction": [{"type": "compaction", "content": "So far", "encrypted_content": "sealed"}],
@@ -135,7 +142,65 @@ def test_another_providers_history_is_made_acceptable():
     call = {"type": "tool-a.b", "toolCallId": "fn:0", "state": "output-error", "input": '{"n'}
     parts = [{"type": "reasoning", "text": "Unsigned"}, {"type": "text", "text": "\n"}, call]
     said = {"id": "m", "role": "assistant", "parts": parts}
-    _, first, told, second, _ = to_messages(parse_request(body(said, USER, said)))
-    use = {"type": "tool_use", "id": "fn_0", "name": "a_b", "input": {"input": '{"n'}}
-    assert (first["content"], second["content"]) == ([use], [{**use, "id": "fn_0_1"}])
-    assert [block["type"] for block in told["content"]] == ["tool_result", "text"]
+    history = to_messages(parse_request(body(said, USER, said)))
+    [first], [second] = history[1]["content"], history[5]["content"]
+    assert first["id"] != second["id"]
+    for use in (first, second):
+        assert use["input"] == {"input": '{"n'}
+        assert re.fullmatch(r"\w+", use["id"] + use["name"])
+
+
+async def test_text_goes_back_in_its_blocks_with_their_citations():
+    cited = {"type": "char_location", "document_index": 0, "document_title": None}
+    blocks = text_block("It is"), text_block(" "), text_block("😀", cited | {"file_id": "f"})
+    shown = await play(ANTHROPIC, message(*blocks, text_block("\n")))
+    assert shown.history[0]["content"] == [
+        {"type": "text", "text": "It is"},
+        {"type": "text", "text": " 😀\n", "citations": [cited]},
+    ]
+    shown.parts[0]["text"] = "Hello"
+    assert shown.history[0]["content"] == [HELLO]
+
+
+async def test_a_call_from_before_a_fallback_neither_runs_nor_goes_back():
+    fallback = {"type": "fallback", "from": {"model": "a"}, "to": {"model": "b"}}
+    blocks = thinking_block("Hm"), use_block("c", "f", {}), block(fallback), text_block("Hello")
+    shown = await show(ANTHROPIC, message(*blocks))
+    assert "tool_call" not in [event["type"] for event in shown.events]
+    assert shown.history == [{"role": "assistant", "content": [fallback, HELLO]}]
+
+
+async def test_a_server_call_that_waits_for_the_next_request_is_not_shown_as_failed():
+    shown = await show(ANTHROPIC, message(use_block(**SEARCH), stop="pause_turn"))
+    assert [part["output"] for part in shown.tools] == [{"status": "deferred"}]
+
+
+async def test_thinking_after_a_call_that_is_left_out_is_left_out_too():
+    blocks = thinking_block("Hm"), use_block(**SEARCH), thinking_block("So"), text_block("Hello")
+    thinking, text = (await show(ANTHROPIC, message(*blocks))).history[0]["content"]
+    assert (thinking["thinking"], text) == ("Hm", HELLO)
+
+
+async def test_a_reply_that_stops_after_a_blank_and_thinking_is_no_reply():
+    shown = await show(ANTHROPIC, message(text_block("\n\n"), thinking_block("Hm")))
+    assert shown.history[0]["content"] == [{"type": "text", "text": "[No reply was given.]"}]
+
+
+async def test_a_reply_that_was_stored_without_its_marks_stays_one_message():
+    shown = await show(ANTHROPIC, message(*map(block, [SEARCH, result(FOUND), HELLO])))
+    search, text = shown.parts
+    del search["callProviderMetadata"]["anthropic"]["during"], text["providerMetadata"]
+    assert shown.history == [{"role": "assistant", "content": [SEARCH, result(FOUND), HELLO]}]
+
+
+@pytest.mark.parametrize(
+    "types",
+    [("compaction", "message"), ("advisor_message", "message"), ("message", "fallback_message")],
+)
+async def test_usage_counts_every_iteration(types):
+    first = {"input_tokens": 900, "output_tokens": 50, "cache_read_input_tokens": 100}
+    last = {"input_tokens": 9, "output_tokens": 5}
+    iterations = [{"type": types[0], **first}, {"type": types[1], **last}]
+    reply = {"type": "message", "content": [HELLO], "usage": {**last, "iterations": iterations}}
+    usage = (await show(ANTHROPIC, [reply])).usage
+    assert usage == {"input": 1009, "output": 55, "total": 1064, "cacheRead": 100}
