@@ -89,6 +89,8 @@ class Call:
     """A hint that is not sent yet."""
     earlier: "Call | None" = None
     """For a draft: the last call under the same id."""
+    superseded: bool = False
+    """It was loaded, and a new model call has begun since. Its id now means another call."""
     from_history: bool = False
     """It was settled before this request, so a second mention is a replay."""
 

@@ -58,6 +58,7 @@ class Ledger:
         self._wire_ids: set[str] = set()
         self._approval_ids: set[str] = set()
         self._uses: dict[str, int] = {}
+        self._left_behind: list[Call] = []
 
     def move(self, call: Call, state: State) -> None:
         assert state in TRANSITIONS[call.state], f"{call.state.name} cannot become {state.name}"
@@ -72,7 +73,7 @@ class Ledger:
     def _file(self, call: Call) -> None:
         if call.state in OPEN:
             self.open[call] = None
-        elif call.state in DORMANT:
+        elif call.state in DORMANT and not call.superseded:
             self.dormant[call] = None
 
     def mention(self, id: str, name: str | None) -> Call:
@@ -87,7 +88,9 @@ class Ledger:
             return known
         else:
             name = name or known.name
-        draft = self.by_id[id] = Call(id, name, earlier=known)
+        draft = self.by_id[id] = Call(
+            id, name, earlier=None if known and known.superseded else known
+        )
         self.drafts[draft] = None
         return draft
 
@@ -151,6 +154,7 @@ class Ledger:
             call = _carried_call(shown)
             self.by_id[call.id] = call
             self._wire_ids.add(call.wire_id)
+            self._left_behind.append(call)
             if shown.in_last_step:
                 self.in_step.append(call)
                 self._file(call)
@@ -162,6 +166,15 @@ class Ledger:
                 self.unreported_denials.append(call)
             elif call.state is RUNNING:
                 self.open[call] = None
+
+    def supersede(self) -> list[Call]:
+        """A model call begins, so the loaded calls are past. Returns those that still run."""
+        calls = [call for call in self._left_behind if call.state not in (GATED, APPROVED)]
+        self._left_behind = []
+        for call in calls:
+            call.superseded = True
+            self.dormant.pop(call, None)
+        return [call for call in calls if call in self.open]
 
     def doubt(self, decisions: list[Decision]) -> None:
         """The loaded calls came from the request and may be forged, so never sign them."""

@@ -208,6 +208,8 @@ class Translator:
 
     def _step_start(self, event: Fields) -> None:
         self._blocks.close()
+        for call in self._ledger.supersede():
+            self._calls.abandon(call)
         self._steps.due = True
 
     def _metadata(self, event: Fields) -> None:

@@ -102,7 +102,6 @@ class RandomModel:
         self.provider, self.rng = provider, rng
         self.requests = []
         self.numbers = count()
-        self.id_suffix = ""
         self.may_run = set()
         """The numbers of the calls whose replies were whole."""
 
@@ -112,11 +111,7 @@ class RandomModel:
         names = [described.get("function", described)["name"] for described in tools]
         ids = dict.fromkeys(rng.sample(IDS, rng.choice([0, 0, 1, 1, 2])))
         calls = [
-            (
-                id + self.id_suffix,
-                rng.choice(names),
-                {"number": next(self.numbers), "value": rng.choice(VALUES)},
-            )
+            (id, rng.choice(names), {"number": next(self.numbers), "value": rng.choice(VALUES)})
             for id in ids
         ]
         text = rng.choice(["Some text.", "More text. ", "\n\n", ""])
@@ -180,24 +175,18 @@ class RandomChat:
 
     def may_retry(self):
         """A page may go back to an earlier message whose approval it holds to be undelivered."""
-        *earlier, last = self.page.messages
-        # The translator puts a retry into the step of a call that Stop left open.
-        is_open = any(part.get("state", "").startswith("input-") for part in last["parts"])
-        return not is_open and "approval" not in json.dumps(earlier)
+        return "approval" not in json.dumps(self.page.messages[:-1])
 
     async def play(self):
         rng, page, cards = self.rng, self.page, []
         for turn in range(8):
             self.events_before_stop = rng.randint(1, 14) if rng.random() < 0.3 else -1
-            # In a message that goes on, the translator takes a repeated id for the earlier call.
-            self.model.id_suffix = f"_{turn}"
             if cards and rng.random() < 0.8:
                 id = cards[0].call_id
                 action = page.approve(id) if rng.random() < 0.6 else page.deny(id, reason="No")
             elif turn and not cards and self.may_retry() and rng.random() < 0.5:
                 action = page.send()
             else:
-                self.model.id_suffix = ""
                 action = page.send(f"Question {turn}")
             async with action as reply:
                 async for frame in reply:

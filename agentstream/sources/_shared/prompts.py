@@ -9,6 +9,7 @@ from typing import Any
 from ..._base.json import dumps
 from .attachments import Attachment, read_file
 from .conversation import File, History, PastCall, Step, Text, read_steps
+from .tool_media import split_media
 
 Piece = str | Attachment
 
@@ -63,4 +64,5 @@ def _content(step: Step, with_data: bool) -> Iterator[dict[str, Any]]:
         elif isinstance(item, PastCall) and item.status != "pending":
             yield {"type": "tool_call", "id": item.id, "name": item.name, "input": item.input}
             flags = {"isError": item.status == "failed", "denied": item.status == "denied"}
-            yield {"type": "tool_result", "id": item.id, "output": item.output, **flags}
+            output = item.output if with_data else split_media(item.output)[0]
+            yield {"type": "tool_result", "id": item.id, "output": output, **flags}
