@@ -22,7 +22,7 @@ _NAMES = {
     "_turn.turn": "OnFinish",
     "_agent.config": "Agent RunConfig",
     "_agent.input": "RunInput",
-    "_agent.interaction": "Answer Interaction Question",
+    "_agent.interaction": "Answer Interaction Question ask_in_page",
     "_agent.open_calls": "ToolCall",
     "_agent.result": "RunResult Snapshot",
     "_agent.run": "Run",

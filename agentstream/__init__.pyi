@@ -3,7 +3,12 @@
 from . import events as events
 from ._agent.config import Agent as Agent, RunConfig as RunConfig
 from ._agent.input import RunInput as RunInput
-from ._agent.interaction import Answer as Answer, Interaction as Interaction, Question as Question
+from ._agent.interaction import (
+    Answer as Answer,
+    Interaction as Interaction,
+    Question as Question,
+    ask_in_page as ask_in_page,
+)
 from ._agent.open_calls import ToolCall as ToolCall
 from ._agent.result import RunResult as RunResult, Snapshot as Snapshot
 from ._agent.run import Run as Run

@@ -4,7 +4,7 @@ The constructors only build dicts, so `message("Hi")` and `{"type": "message", "
 the same event. The translator and the JSON Schema both take their rules from these types.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal, NotRequired, TypedDict, TypeVar, cast
 
 __all__ = [
@@ -25,6 +25,7 @@ __all__ = [
     "Stage",
     "Status",
     "StepStart",
+    "Subagent",
     "Task",
     "Text",
     "TextBoundary",
@@ -54,6 +55,7 @@ __all__ = [
     "stage",
     "status",
     "step_start",
+    "subagent",
     "task",
     "thought",
     "thought_delta",
@@ -143,6 +145,8 @@ class ApprovalRequest(TypedDict):
     input: NotRequired[Any]
     title: NotRequired[str]
     manifest: NotRequired[Any]
+    editable: NotRequired[list[str]]
+    """The fields of the input that the person may change before approving."""
 
 
 class CallManifest(TypedDict):
@@ -256,6 +260,15 @@ class StepStart(TypedDict):
     type: Literal["step_start"]
 
 
+class Subagent(TypedDict):
+    """Any event, as the work of the agent behind a call."""
+
+    type: Literal["subagent"]
+    toolCallId: Id
+    name: NotRequired[str]
+    event: Any
+
+
 class Metadata(TypedDict):
     """Fields to merge into the message's metadata."""
 
@@ -314,6 +327,7 @@ Event = (
     | Stage
     | Link
     | StepStart
+    | Subagent
     | Metadata
     | Usage
     | Error
@@ -432,6 +446,7 @@ def approval_request(
     approval_id: Id | None = None,
     title: str | None = None,
     manifest: Any = None,
+    editable: Iterable[str] = (),
 ) -> ApprovalRequest:
     """`name` and `input` may be left out for a call that was already announced."""
     return _event(
@@ -443,6 +458,7 @@ def approval_request(
         input=input,
         title=title,
         manifest=manifest,
+        editable=list(editable) or None,
     )
 
 
@@ -525,6 +541,10 @@ def link(url: str, title: str | None = None, *, id: Id | None = None) -> Link:
 
 def step_start() -> StepStart:
     return {"type": "step_start"}
+
+
+def subagent(call_id: Id, event: Any, *, name: str | None = None) -> Subagent:
+    return _event(Subagent, "subagent", toolCallId=call_id, name=name, event=event)
 
 
 def metadata(metadata: Mapping[str, Any]) -> Metadata:

@@ -29,6 +29,8 @@ export type AgentMetadata = {
   cancelled?: boolean;
   /** The digits of calls' numbers past 2**53, which a page rounds, for the model's next turn. */
   largeNumbers?: Record<string, Array<string>>;
+  /** Signs the results so far, at a pause for the browser. */
+  receipt?: string;
   /** Calls beside a pause that are no part of it, so the next request does not answer them. */
   settledCalls?: Array<string>;
 };
@@ -47,6 +49,7 @@ export type AgentDataParts<TManifest = unknown> = {
   "input-request": InputRequestData;
   "interaction": InteractionData;
   "render": RenderData;
+  "subagent": SubagentData;
 };
 
 /** Why the turn failed. It comes directly before the `error` part. */
@@ -119,6 +122,15 @@ export type InteractionData = {
 export type RenderData = {
   toolCallId: string;
   render: unknown;
+};
+
+/** One part of the work of the agent behind a call, updated in place. */
+export type SubagentData = {
+  /** A call of the message, or of another sub-agent. */
+  toolCallId: string;
+  name?: string;
+  /** An ordinary message part. Long text is cut into several, which join without a gap. */
+  part: unknown;
 };
 
 /** What `agentstream.manifest.build` returns. An agent may send a manifest of another shape. */

@@ -27,7 +27,7 @@ LAYERS = {
     "manifest": "anyio",
     "stores": "asyncio redis",
     "history": "asyncio sqlalchemy",
-    "_agent": "anyio pydantic",
+    "_agent": "anyio jsonschema pydantic referencing",
     "_server": "anyio fastapi orjson starlette",
     "sources": None,
     "testing": "anyio asyncio httpx jsonschema pytest starlette",

@@ -5,7 +5,8 @@ from typing import Any, Literal, Protocol
 
 import anyio
 
-from .._base.tasks import call, logged, run_shielded
+from .._base.log import log
+from .._base.tasks import call, call_slow, logged, run_shielded
 from .._wire.request import PendingApproval
 
 _SECONDS_TO_WITHDRAW = 5
@@ -43,7 +44,15 @@ class _Approves(Protocol):
     def approve(self, pending: PendingApproval, /) -> object: ...
 
 
-Interaction = _Asks | _Confirms | _Approves
+class _AskInPage:
+    def __repr__(self) -> str:
+        return "ask_in_page"
+
+
+ask_in_page = _AskInPage()
+"""As `interaction`: `run.ask` and `run.confirm` pause on a browser call named `ask_user`."""
+
+Interaction = _Asks | _Confirms | _Approves | _AskInPage
 """Who answers a run: an object with any of these methods, sync or async, and perhaps `withdraw`."""
 
 
@@ -51,6 +60,8 @@ class Answerer:
     def __init__(self, interaction: Interaction | None, timeout: float | None) -> None:
         self._interaction = interaction
         self._timeout = timeout
+        self._has_warned = False
+        self.is_page = interaction is ask_in_page
 
     def offers(self, method: str) -> bool:
         return getattr(self._interaction, method, None) is not None
@@ -58,12 +69,17 @@ class Answerer:
     async def put(self, method: str, request: object, timeout: float | None = None) -> Answer:
         """A method that is missing, raises or returns None leaves the question unavailable."""
         if not self.offers(method):
+            if not self._has_warned:
+                self._has_warned = True
+                log.warning(
+                    "Nobody can answer run.%s. For a page, pass interaction=ask_in_page.", method
+                )
             return Answer("unavailable")
         value, outstanding = None, True
         try:
             with anyio.move_on_after(self._timeout if timeout is None else timeout):
                 with logged(f"interaction.{method}"):
-                    value = await call(getattr(self._interaction, method), request)
+                    value = await call_slow(getattr(self._interaction, method), request)
                 outstanding = False
         finally:
             if outstanding and self.offers("withdraw"):

@@ -1,7 +1,7 @@
 """What an agent is given: its input, its tools and a way to ask."""
 
 import secrets
-from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from .. import events
@@ -10,10 +10,11 @@ from .._base.limits import Limits
 from .._translator import Translator
 from .._wire.parts import UIMessage
 from .._wire.request import ChatRequest, Decision, ToolOutput
-from .calling import Caller, Paused
-from .given import GivenToTools
+from .arguments import GivenToTools
+from .calling import Caller, Events, Paused
 from .interaction import Answer, Answerer, Question
 from .open_calls import OpenCalls, ToolCall
+from .questions import PageQuestions
 from .replay import Replay
 from .tools import Tool
 
@@ -39,9 +40,12 @@ class Run(GivenToTools):
         self.tools = tools
         self._answerer = answerer
         names = [tool.name for tool in tools]
-        self._replay = Replay(request, names, limits)
+        self._replay = Replay(request, tools, limits)
         self._caller = Caller(self, tools, limits, self._answerer, self._replay)
         self._open_calls = OpenCalls(names)
+        self._questions = PageQuestions(request, limits) if answerer.is_page else None
+        self._unclosed: set[Events] = set()
+        """An agent that is closed at a `yield` does not close what it was iterating."""
         self._translator = translator
         self._recorder = translator.record()
 
@@ -81,11 +85,26 @@ class Run(GivenToTools):
         """What `tools` have given in this run, by call id."""
         return self._caller.results
 
-    async def call_tools(self) -> AsyncIterator[events.Event]:
-        """Run the open calls in order. Yield each event that this gives.
+    @property
+    def call_id(self) -> str:
+        """Inside a tool, the id of its call: for `events.subagent`, say."""
+        if (call := self._caller.current) is None:
+            raise RuntimeError("run.call_id is for a tool that has a parameter annotated Run")
+        return call.call_id
 
-        If a call must wait for an approval, the others run, and then the agent's run ends here.
+    def emit(self, event: Any) -> Awaitable[None]:
+        """From inside a tool, send any event at once. An async tool must await it."""
+        if self._caller.outbox is None:
+            raise RuntimeError("run.emit is for a tool that has a parameter annotated Run")
+        return self._caller.outbox.send(event)
+
+    async def call_tools(self, concurrency: int = 1) -> AsyncIterator[events.Event]:
+        """Run the open calls in order, this many at once. Yield each event that this gives.
+
+        If a call must wait for the page, the others run, and then the agent's run ends here.
         """
+        if not (isinstance(concurrency, int) and concurrency > 0):
+            raise ValueError(f"concurrency must be a positive integer, not {concurrency!r}")
         calls = []
         for call in self.open_calls:
             # A model has read the earlier results, so its call is new, whatever its id.
@@ -98,27 +117,49 @@ class Run(GivenToTools):
         for call in calls:
             if title := self._caller.title(call):
                 yield events.tool_call(call.call_id, call.name, title=title)
-        for call in calls:
-            async for event in self._caller.run(call):
-                yield event
-        if self._caller.cards:
+        results = self._caller.run_all([(call, None) for call in calls], concurrency)
+        self._unclosed.add(results)
+        async for event in results:
+            yield event
+        self._unclosed.discard(results)
+        if self._caller.is_pausing:
             raise Paused
 
     async def ask(
         self, question: str, *, choices: Iterable[str] = (), timeout: float | None = None
     ) -> Answer:
         """Ask a person. With nobody to answer, the answer's status is `unavailable`."""
+        if self._questions is not None:
+            return self._ask_page(self._questions, {"question": question, "choices": list(choices)})
         return await self._answerer.put("ask", _question(question, choices), timeout)
 
     async def confirm(self, step: str, *, timeout: float | None = None) -> bool:
         """Ask whether to take an optional step. With no clear yes, it is declined."""
+        if self._questions is not None:
+            return (
+                self._ask_page(self._questions, {"question": step, "confirm": True}).value is True
+            )
         return (await self._answerer.put("confirm", _question(step), timeout)).value is True
 
-    def _cards(self) -> list[events.ApprovalRequest]:
+    def _ask_page(self, questions: PageQuestions, input: dict[str, Any]) -> Answer:
+        answer = questions.ask(input, self._caller.current)
+        if isinstance(answer, Answer):
+            return answer
+        self._caller.for_browser.append(answer)
+        raise Paused
+
+    def _pause(self) -> Iterator[events.Event]:
         """The requests with which the run ends."""
-        cards = self._caller.cards
-        receipt = self._replay.receipt(self._recorder.message) if cards else ""
-        return [card | {"approvalId": f"{card['approvalId']}.{receipt}"} for card in cards]
+        caller = self._caller
+        if not caller.is_pausing:
+            return
+        receipt = self._replay.receipt(self._recorder.message, caller.asking)
+        for card in caller.cards:
+            yield card | {"approvalId": f"{card['approvalId']}.{receipt}"}
+        needs_receipt = caller.for_browser and self.tools and not self.request._trusted
+        if needs_receipt and (signed := self._replay.signed(receipt, self._translator.message_id)):
+            yield events.metadata({"receipt": signed})
+        yield from caller.for_browser
 
 
 def _question(text: str, choices: Iterable[str] = ()) -> Question:

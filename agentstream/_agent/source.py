@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import AsyncGenerator, Iterable
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from typing import Any
 
 from .._base.iterate import Source
@@ -10,7 +10,7 @@ from .._translator import Translator
 from .._wire.parts import SdkVersion
 from .._wire.request import ChatRequest
 from ..events import Event
-from .calling import Paused
+from .calling import is_pause
 from .config import Agent, RunConfig, as_config
 from .interaction import Interaction
 from .run import Run
@@ -64,28 +64,30 @@ async def run_events(
     request, see = run.request, run._open_calls.see
     for early in first:
         yield early
-    for decision in request.decisions:
-        async for result in run._caller.resume(decision):
+    async with aclosing(run._caller.resume(request.decisions, trusted=request._trusted)) as results:
+        async for result in results:
             yield see(result)
 
-    if starts_agent and not (run._caller.cards or _partly_answered(request, config)):
-        produced: Any = config.agent(run)
-        if inspect.iscoroutine(produced):
-            produced = await produced
-        source = Source([produced] if isinstance(produced, str) else produced or [])
+    if starts_agent and not (run._caller.is_pausing or _partly_answered(request, config)):
+        source: Source[Any] = Source([])
         try:
+            produced: Any = config.agent(run)
+            if inspect.iscoroutine(produced):
+                produced = await produced
+            source = Source([produced] if isinstance(produced, str) else produced or [])
             async for event in source:
                 yield see(event)
-        except Paused:
-            pass
-        except BaseExceptionGroup as group:  # The agent's task group has wrapped it.
-            if group.split(Paused)[1] is not None:
+        except BaseException as error:
+            if not is_pause(error):
                 raise
         finally:
+            while run._unclosed:
+                with suppress(RuntimeError):  # It is running in a task of the agent's own.
+                    await run._unclosed.pop().aclose()
             await source.aclose()
 
-    for card in run._cards():
-        yield card
+    for event in run._pause():
+        yield event
 
 
 def _partly_answered(request: ChatRequest, config: RunConfig) -> bool:

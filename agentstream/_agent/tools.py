@@ -2,8 +2,10 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Generic, ParamSpec, TypeVar, overload
+
+from .arguments import Arguments
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -24,12 +26,9 @@ class Tool(Generic[P, R]):
         needs_approval: bool | Hook | None = None,
         manifest: Hook | None = None,
         note: bool | str = False,
+        editable: Iterable[str] = (),
+        _input_schema: Mapping[str, Any] | None = None,
     ) -> None:
-        # pydantic is slow to import, so only a program with tools pays for it.
-        from .arguments import Arguments
-
-        if inspect.isasyncgenfunction(function) or inspect.isgeneratorfunction(function):
-            raise TypeError("A tool must return its result, not yield it")
         if not (manifest is None or callable(manifest)):
             raise TypeError("manifest must be a function of the tool's arguments")
         named = function.func if isinstance(function, functools.partial) else function
@@ -39,9 +38,44 @@ class Tool(Generic[P, R]):
         self._function = function
         self._needs_approval = manifest is not None if needs_approval is None else needs_approval
         self._manifest = manifest
-        self._arguments = Arguments(self.name, function, note)
+        self._is_in_browser = function is _in_browser
+        self._arguments = _arguments(self.name, function, _input_schema, note)
+        self._editable = [editable] if isinstance(editable, str) else list(editable)
+        if unknown := set(self._editable).difference(self._arguments.names):
+            raise ValueError(f"{self.name} has no argument {min(unknown)!r} to make editable")
         for hook in filter(callable, (self._needs_approval, manifest)):
             self._arguments.check_hook(hook)
+
+    @staticmethod
+    def from_schema(
+        name: str,
+        function: Callable[..., Any],
+        *,
+        input_schema: Mapping[str, Any],
+        description: str | None = None,
+        needs_approval: bool | Hook | None = None,
+        manifest: Hook | None = None,
+        note: bool | str = False,
+        editable: Iterable[str] = (),
+    ) -> "Tool[..., Any]":
+        """A tool that a JSON Schema describes, such as an MCP server's. It gets keywords."""
+        return Tool(
+            function,
+            name=name,
+            description=description,
+            needs_approval=needs_approval,
+            manifest=manifest,
+            note=note,
+            editable=editable,
+            _input_schema=input_schema,
+        )
+
+    @staticmethod
+    def in_browser(
+        name: str, *, input_schema: Mapping[str, Any], description: str | None = None
+    ) -> "Tool[..., Any]":
+        """A tool that the page answers with `addToolOutput`. It pauses the run, as a card does."""
+        return Tool(_in_browser, name=name, description=description, _input_schema=input_schema)
 
     @property
     def input_schema(self) -> dict[str, Any]:
@@ -55,6 +89,23 @@ class Tool(Generic[P, R]):
         return f"<tool {self.name}>"
 
 
+def _in_browser(**arguments: Any) -> None:
+    raise RuntimeError("Only the page can run this tool")
+
+
+def _arguments(
+    name: str, function: Callable[..., Any], schema: Mapping[str, Any] | None, note: bool | str
+) -> Arguments:
+    """pydantic and jsonschema are slow to import, so each is loaded when a tool needs it."""
+    if schema is not None:
+        from .schema_arguments import SchemaArguments
+
+        return SchemaArguments(name, function, schema, note)
+    from .typed_arguments import TypedArguments
+
+    return TypedArguments(name, function, note)
+
+
 @overload
 def tool(function: Callable[P, R], /) -> Tool[P, R]: ...
 @overload
@@ -65,12 +116,16 @@ def tool(
     needs_approval: bool | Hook | None = None,
     manifest: Hook | None = None,
     note: bool | str = False,
+    editable: Iterable[str] = (),
 ) -> Callable[[Callable[P, R]], Tool[P, R]]: ...
 def tool(function: Any = None, /, **options: Any) -> Any:
     """Make a sync or async function a tool. Its annotations give its schema.
 
     `needs_approval` pauses a call until a person answers, and is on by default if there is a
     `manifest` to show them. `note` lets the model describe each call: `True` adds the field
-    `description` at the top level, and a parameter's name adds it inside that object.
+    `description` at the top level, and a parameter's name adds it inside that object. `editable`
+    names the arguments that a person may change before approving.
+
+    Of a generator, each value is a preliminary output, and the last is the result.
     """
     return functools.partial(Tool, **options) if function is None else Tool(function, **options)

@@ -5,11 +5,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from .._base.errors import RequestError
 from .._base.limits import DEFAULT_APPROVAL_TTL, DEFAULT_LIMITS, Limits
 from .._wire.messages import ShownCall, shown_calls
 from .._wire.parts import UIMessage
 from .._wire.request import Card, ChatRequest, Decision, ToolOutput, decode_body, read_fields
-from .ids import Secret, Signer, read_keys, unsigned
+from .ids import Secret, Signer, editable_fields, read_keys, unsigned
 
 
 def parse_request(
@@ -43,13 +44,50 @@ def read_request(
         elif call.status in ("succeeded", "failed") and not call.part.get("providerExecuted"):
             output = ToolOutput(call.id, call.name, call.input, call.output, call.error)
             request.tool_outputs.append(output)
+    add_edits(request, pause)
     return request
+
+
+def add_edits(request: ChatRequest, calls: Mapping[str, ShownCall]) -> None:
+    """Put the body's `edits` on the decisions that they are for. Raises `RequestError`."""
+    edits = request.extra.get("edits")
+    # A page may have had a field of this name before it meant anything to us.
+    if not (request.decisions and isinstance(edits, dict)):
+        return
+    unclaimed = dict(edits)
+    for index, decision in enumerate(request.decisions):
+        call = calls[decision._wire_id or ""]
+        fields = unclaimed.pop(call.approval_id, {})
+        if not isinstance(fields, dict):
+            raise RequestError("Each entry of edits must be an object of fields.")
+        if decision.approved and fields:
+            allowed = (
+                editable_fields(call.approval_id or "") if decision.verified else call.editable
+            )
+            if not isinstance(decision.input, dict) or (
+                allowed is not None and fields.keys() - allowed
+            ):
+                raise RequestError(
+                    f"Only these fields may be edited: {', '.join(allowed or ()) or 'none'}."
+                )
+            request.decisions[index] = replace(decision, edits=fields)
+    if any(isinstance(fields, dict) for fields in unclaimed.values()):
+        raise RequestError("edits names an approval that this request does not answer.")
 
 
 def decision_on(call: ShownCall) -> Decision:
     """As the message has it, so not verified."""
     ids = call.id, unsigned(call.approval_id or "")
-    return Decision(*ids, call.name, call.input, bool(call.approved), call.reason, call.manifest)
+    return Decision(
+        *ids,
+        call.name,
+        call.input,
+        bool(call.approved),
+        call.reason,
+        call.manifest,
+        _wire_id=call.wire_id,
+        _is_subagents=call.parent_id is not None,
+    )
 
 
 def card_of(call: ShownCall) -> Card:

@@ -1,10 +1,11 @@
 """Approval ids that prove what a person was shown.
 
 An id is `<the agent's id>~as2.<claims>.<signature>`, the last two in unpadded base64url. The claims
-are the JSON array `[expiry, nonce, repairs, epoch]`. The signature is an HMAC-SHA256 over all that
-precedes it, and over the chat, call, name, input and manifest.
+are the JSON array `[expiry, nonce, repairs, epoch, editable fields]`. The signature is an
+HMAC-SHA256 over all that precedes it, and over the chat, call, name, input and manifest.
 
-Format 1 has `~as1.`, no epoch, and repairs that spell out each path. It is read, and not written.
+Format 1 has `~as1.`, only the first three claims, and repairs that spell out each path. It is read,
+and not written.
 """
 
 import base64
@@ -57,8 +58,14 @@ class Signer:
     epoch: int = field(default_factory=lambda: int(time.time()))
     """Lets `ChatApp` tell a card from those of a later turn: see `single_use`."""
 
-    def sign(self, approval_id: str, card: Card) -> str:
-        claims = [time.time() + self.ttl, secrets.token_hex(8), repairs_for(card.input), self.epoch]
+    def sign(self, approval_id: str, card: Card, editable: Sequence[str] = ()) -> str:
+        claims = [
+            time.time() + self.ttl,
+            secrets.token_hex(8),
+            repairs_for(card.input),
+            self.epoch,
+            editable,
+        ]
         head = approval_id + "~as2." + _base64(json.dumps(claims, separators=(",", ":")).encode())
         return f"{head}.{_signature(self.keys[0], self._subject(head, card))}"
 
@@ -90,6 +97,10 @@ def exact_input(verified_id: str, input: Any) -> Any:
     if time.time() > expiry:
         raise RequestError("An approval has expired. Ask for the action again.")
     return (repaired if epoch else repaired_by_path)(input, repairs)
+
+
+def editable_fields(verified_id: str) -> list[str]:
+    return next(iter(_claims(verified_id)[4:]), [])
 
 
 def _claims(verified_id: str) -> Any:

@@ -17,6 +17,8 @@ T = TypeVar("T")
 Work = Callable[[], Coroutine[Any, Any, None]]
 
 _LARGE_BYTES = 256 * 1024
+_SLOW_THREADS = 256
+_slow_work = RunVar[anyio.CapacityLimiter]("agentstream_slow_work")
 _large_work = RunVar[anyio.CapacityLimiter]("agentstream_large_work")
 
 
@@ -51,10 +53,18 @@ def logged(callback: str) -> Iterator[None]:
 
 async def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Call a user's function, sync or async. A sync one may block, so it gets a thread."""
-    if inspect.iscoroutinefunction(function):
-        return await function(*args, **kwargs)
-    bound = partial(function, *args, **kwargs)
-    result = await anyio.to_thread.run_sync(bound, abandon_on_cancel=True)
+    return await _call(partial(function, *args, **kwargs), None)
+
+
+async def call_slow(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """As `call`, for one that may take minutes, and must not use up the threads of the others."""
+    return await _call(partial(function, *args, **kwargs), _own_threads(_slow_work, _SLOW_THREADS))
+
+
+async def _call(bound: Callable[[], Any], threads: anyio.CapacityLimiter | None) -> Any:
+    if inspect.iscoroutinefunction(bound):
+        return await bound()
+    result = await anyio.to_thread.run_sync(bound, abandon_on_cancel=True, limiter=threads)
     return await result if inspect.isawaitable(result) else result
 
 
@@ -62,10 +72,10 @@ async def off_loop_if_large(size: int, work: Callable[[], T]) -> T:
     """Work whose time grows with `size` bytes. In a thread, it lets the event loop run between."""
     if size < _LARGE_BYTES:
         return work()
-    return await anyio.to_thread.run_sync(work, limiter=own_threads(_large_work, 1))
+    return await anyio.to_thread.run_sync(work, limiter=_own_threads(_large_work, 1))
 
 
-def own_threads(pool: RunVar[anyio.CapacityLimiter], count: int) -> anyio.CapacityLimiter:
+def _own_threads(pool: RunVar[anyio.CapacityLimiter], count: int) -> anyio.CapacityLimiter:
     """Threads apart from anyio's forty, which routes and callbacks need."""
     if (limiter := pool.get(None)) is None:
         pool.set(limiter := anyio.CapacityLimiter(count))

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from .. import events
-from .._approvals.decisions import decision_on
+from .._approvals.decisions import add_edits, decision_on
 from .._approvals.errors import passed_over
 from .._approvals.ids import exact_input
 from .._base.errors import RequestError
@@ -98,6 +98,7 @@ def _continue(posted: ChatRequest, stored: list[UIMessage], outcome: str | None)
         elif not same_in_browser([claim.output, claim.error], [call.output, call.error]):
             outdated = call
 
+    add_edits(request, ours)
     if not (request.decisions or request.tool_outputs):
         if outdated is not None:
             raise _no_longer_waits(outdated)

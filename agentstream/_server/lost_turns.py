@@ -100,7 +100,12 @@ class LostTurn:
         ours = {tool.name for tool in self._settings.config.tools}
         for call in request._calls:
             is_approved = bool(call.approved and call.in_pause)
-            never_began = started is not None and call.name in ours and call.id not in started
+            never_began = (
+                started is not None
+                and call.name in ours
+                and not call.parent_id
+                and call.id not in started
+            )
             if call.approved is False and call.in_pause:
                 continue
             if is_approved and never_began:

@@ -41,7 +41,9 @@ class StoredConversation:
         state = TurnRecord(outcome=None)
         if recover:
             fits = len(dumps(request.extra)) <= _MOST_EXTRA_BYTES
-            state = replace(state, started=(), extra=request.extra if fits else {})
+            # Until the first write, the message has these calls' inputs without their edits.
+            edited = [decision.call_id for decision in request.decisions if decision.edits]
+            state = replace(state, started=edited, extra=request.extra if fits else {})
         return cls(chat, Plan(request, request, change.missed), change.kept, state, owner)
 
     async def claim(self, run_id: str) -> Plan | None:

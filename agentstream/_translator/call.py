@@ -17,6 +17,7 @@ from dataclasses import dataclass
 from enum import IntEnum, auto
 from typing import Any
 
+from .._wire.arguments import unedited
 from .._wire.browser import same_in_browser
 
 UNKNOWN_TOOL = "unknown"
@@ -74,6 +75,9 @@ class Call:
     pieces_size: int = 0
     asked_as: str | None = None
     """The name that its card was asked under, if the part began under another."""
+    parent_id: str | None = None
+    """For a sub-agent's card or browser call, the id on the wire of the call behind it."""
+    editable: list[str] | None = None
     title: str | None = None
     dynamic: bool = False
     provider_executed: bool = False
@@ -85,6 +89,8 @@ class Call:
     manifest: Any = None
     reason: str | None = None
     """Why the person denied it."""
+    answer: dict[str, Any] | None = None
+    """For a sub-agent's browser call that the page has answered, that answer as a result."""
     render: Any = None
     """A hint that is not sent yet."""
     earlier: "Call | None" = None
@@ -95,6 +101,17 @@ class Call:
     """It was settled before this request, so a second mention is a replay."""
 
     @property
+    def own_id(self) -> str:
+        """As its agent gave it. See `scoped`."""
+        return self.id.rpartition("\0")[2] if self.parent_id else self.id
+
+    @property
+    def own_metadata(self) -> dict[str, Any]:
+        """What its part says beside the provider's metadata, for the page and the next turn."""
+        ours = {"name": self.asked_as, "parent": self.parent_id, "editable": self.editable}
+        return {key: value for key, value in ours.items() if value is not None}
+
+    @property
     def card_name(self) -> str:
         return self.asked_as or self.name
 
@@ -103,8 +120,19 @@ class Call:
         return {} if self.input is None else self.input
 
 
+def scoped(parent_id: str, id: str) -> str:
+    """The ledger's key for a sub-agent's call whose id another agent has in use."""
+    return f"{parent_id}\0{id}"
+
+
 def same_input(one: Call, other: Call) -> bool:
     return same_in_browser(one.shown_input, other.shown_input)
+
+
+def repeats_input(earlier: Call, draft: Call) -> bool:
+    """An agent that starts again states the input as it was before any edit."""
+    editable = earlier.editable if earlier.state is SETTLED else None
+    return same_in_browser(*(unedited(c.shown_input, editable) for c in (earlier, draft)))
 
 
 def same_tool(one: Call, other: Call) -> bool:

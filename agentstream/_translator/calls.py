@@ -188,8 +188,8 @@ class Calls:
             "toolName": name or call.name,
             "input": call.shown_input,
         }
-        if call.asked_as:
-            ours = {OWN_METADATA: {"name": call.asked_as}}
+        if call.asked_as or call.parent_id or call.editable is not None:
+            ours = {OWN_METADATA: call.own_metadata}
             part["providerMetadata"] = (call.provider_metadata or {}) | ours
         elif call.provider_metadata:
             part["providerMetadata"] = call.provider_metadata

@@ -56,12 +56,13 @@ class Ending:
         self._is_later_turn = bool(self._earlier_total) or (bool(continued) and spent is None)
         self._spent = spent or {}
         self._reported: Fields = {}
+        self._of_subagents: Fields = {}
         if self._earlier_total or spent:
             self._state_usage()
 
     @property
     def turn_usage(self) -> Fields:
-        return added(self._spent, self._reported)
+        return added(added(self._spent, self._of_subagents), self._reported)
 
     @property
     def cancelled(self) -> bool:
@@ -73,6 +74,10 @@ class Ending:
 
     def usage(self, event: Fields) -> None:
         self._reported = added(self._reported, event) if event.pop("incremental", False) else event
+        self._state_usage()
+
+    def subagent_usage(self, total: Fields) -> None:
+        self._of_subagents = total
         self._state_usage()
 
     def _state_usage(self) -> None:

@@ -24,8 +24,10 @@ from .call import (
     UNKNOWN_TOOL,
     Call,
     State,
+    repeats_input,
     same_input,
     same_tool,
+    scoped,
 )
 
 _STATES: dict[CallStatus, State] = {
@@ -55,7 +57,7 @@ class Ledger:
         self.stated: dict[str, Call] = {}
         """For each id in doubt, the name and input that the agent itself gave."""
         self._may_return: dict[Call, None] = {}
-        self._wire_ids: set[str] = set()
+        self.wire_ids: set[str] = set()
         self._approval_ids: set[str] = set()
         self._uses: dict[str, int] = {}
         self._left_behind: list[Call] = []
@@ -101,10 +103,11 @@ class Ledger:
 
     def admit(self, draft: Call, step: int) -> None:
         """Give a draft a part of its own."""
-        use = self._uses.get(draft.id, 1)
-        while (id := wire_id(draft.id, use)) in self._wire_ids:
-            use = self._uses[draft.id] = use + 1
-        self._wire_ids.add(id)
+        own_id = draft.own_id
+        use = self._uses.get(own_id, 1)
+        while (id := wire_id(own_id, use)) in self.wire_ids:
+            use = self._uses[own_id] = use + 1
+        self.wire_ids.add(id)
         draft.wire_id, draft.step, draft.earlier = id, step, None
         del self.drafts[draft]
         self.in_step.append(draft)
@@ -124,7 +127,7 @@ class Ledger:
         earlier = draft.earlier
         if earlier is not None:
             alike = earlier.state in DORMANT or same_tool(earlier, draft)
-            if alike and (is_placeholder(draft.input) or same_input(earlier, draft)):
+            if alike and (is_placeholder(draft.input) or repeats_input(earlier, draft)):
                 return earlier
         for call in self._may_return:
             if same_tool(call, draft) and same_input(call, draft):
@@ -135,12 +138,18 @@ class Ledger:
         """Its arguments, once they come, may show it to be an approved call under a new id."""
         return any(same_tool(call, draft) for call in self._may_return)
 
+    def key_for(self, parent_id: str, id: str) -> str:
+        """A sub-agent's call goes by its own id if that is free, so any event can settle it."""
+        holder = self.by_id.get(id)
+        is_free = holder is None or holder.parent_id == parent_id
+        return id if is_free and scoped(parent_id, id) not in self.by_id else scoped(parent_id, id)
+
     def reserve(self, others: Iterable[UIMessage]) -> None:
         """A page puts an answer on the first message that has its id, so avoid the others' ids."""
         for message in others:
             for part in message["parts"]:
                 if id := part.get("toolCallId"):
-                    self._wire_ids.add(str(id))
+                    self.wire_ids.add(str(id))
                     if "approval" in part:
                         self._approval_ids.add(str(as_object(part["approval"]).get("id")))
 
@@ -152,8 +161,10 @@ class Ledger:
         """Take up the calls of a message that this turn continues. Its last step is step 0."""
         for shown in calls:
             call = _carried_call(shown)
+            if call.parent_id:
+                call.id = self.key_for(call.parent_id, call.id)
             self.by_id[call.id] = call
-            self._wire_ids.add(call.wire_id)
+            self.wire_ids.add(call.wire_id)
             self._left_behind.append(call)
             if shown.in_last_step:
                 self.in_step.append(call)
@@ -179,7 +190,10 @@ class Ledger:
     def doubt(self, decisions: list[Decision]) -> None:
         """The loaded calls came from the request and may be forged, so never sign them."""
         self.stated = {id: Call(id, UNKNOWN_TOOL) for id in self.by_id}
-        self.stated |= {d.call_id: Call(d.call_id, d.name, input=d.input) for d in decisions}
+        keys = {call.wire_id: id for id, call in self.by_id.items()}
+        for decision in decisions:
+            id = keys.get(decision._wire_id or "", decision.call_id)
+            self.stated[id] = Call(id, decision.name, input=decision._edited_input)
 
 
 def _carried_call(shown: ShownCall) -> Call:
@@ -188,6 +202,8 @@ def _carried_call(shown: ShownCall) -> Call:
     return Call(
         id=shown.id,
         name=tool_name(part),
+        parent_id=shown.parent_id,
+        editable=shown.editable,
         asked_as=None if shown.name == tool_name(part) else shown.name,
         state=state,
         wire_id=shown.wire_id,
@@ -200,5 +216,14 @@ def _carried_call(shown: ShownCall) -> Call:
         wire_approval_id=shown.approval_id,
         manifest=shown.manifest,
         reason=shown.reason,
+        answer=_answer(shown) if shown.parent_id and shown.in_pause else None,
         from_history=state in (SETTLED, DENIED),
+    )
+
+
+def _answer(shown: ShownCall) -> dict[str, Any]:
+    return (
+        {"output": shown.output}
+        if shown.error is None
+        else {"output": shown.error, "isError": True}
     )

@@ -1,5 +1,6 @@
 """Calls that wait for the other side: for a person's approval, or for the browser's answer."""
 
+from collections.abc import Container
 from dataclasses import dataclass
 from typing import Any
 
@@ -47,6 +48,12 @@ class Pauses:
                 self._put_version_5_request(call, approved=False, reason=call.reason)
             self._calls.deny(call)
 
+    def report_edits(self, inputs: dict[str | None, Any]) -> None:
+        """Show the inputs that will run, by the calls' ids on the wire."""
+        for call in [call for call in self._ledger.approved if call.wire_id in inputs]:
+            call.input = inputs[call.wire_id]
+            self._calls.run(call)
+
     def announce(self, event: Fields) -> None:
         call = self._ledger.mention(event["id"], event.get("name"))
         if call.state is not GATED:
@@ -63,11 +70,12 @@ class Pauses:
             self._for_browser.pop(event["id"], None)
         self._calls.result(event)
 
-    def gate(self, event: Fields) -> None:
+    def gate(self, event: Fields, parent_id: str | None = None) -> None:
         id, name = event["toolCallId"], event.get("toolName")
         approval_id: str = event.get("approvalId") or id
         known = id in self._ledger.by_id
         call = self._ledger.mention(id, name or (None if known else UNKNOWN_TOOL))
+        call.parent_id = parent_id or call.parent_id
         if name and name != call.name:
             # Early clients ignore a changed name, and the card must say what will run.
             event = {"title": name, **event}
@@ -81,6 +89,9 @@ class Pauses:
         if id in self._ledger.stated:
             call = self._as_stated(call, self._ledger.stated[id])
         self._unsignable.discard(call)
+        call.parent_id = parent_id or call.parent_id
+        if (editable := event.get("editable", call.editable and [])) != call.editable:
+            call.editable, changed = editable, True
         if name and name != call.card_name:
             call.asked_as, changed = name, True
 
@@ -100,8 +111,10 @@ class Pauses:
             call.manifest = event["manifest"]
             self._show_card(call)
 
-    def leave_to_browser(self, event: Fields) -> None:
+    def leave_to_browser(self, event: Fields, parent_id: str | None = None) -> None:
         """The hand-off itself waits for the end of the turn, when the input is final."""
+        if parent_id:
+            self._ledger.mention(event["id"], event["name"]).parent_id = parent_id
         self.announce(event)
         call = self._ledger.by_id[event["id"]]
         self._for_browser[event["id"]] = event.get("name") or call.name
@@ -119,8 +132,29 @@ class Pauses:
         if answer.get("approved") is False and call.state in (GATED, RUNNING, *DORMANT):
             self._calls.deny(call)
 
-    def close(self, *, keep_cards: bool, completed: bool, from_outside: bool) -> list[Call]:
-        """Bring every call to rest. Returns those that the turn now waits for."""
+    def waiting(self) -> tuple[list[Call], list[Call]]:
+        """The calls that wait for a person, and those that wait for the browser."""
+        cards = [call for call in self._ledger.open if call.state is GATED]
+        return cards, [self._ledger.by_id[id] for id in self._for_browser]
+
+    def move_cards_on(self) -> None:
+        """A card outside the last step is never sent, so each gets a new part in that step."""
+        for call in [call for call in self.waiting()[0] if call.step != self._steps.current]:
+            if self._sdk_version == 5:
+                self._put_version_5_request(call, approved=False)
+            self._calls.abandon(call)
+            if call not in self._unsignable:
+                self.gate(as_request(call, call.id), call.parent_id)
+
+    def close(
+        self,
+        *,
+        keep_cards: bool,
+        completed: bool,
+        from_outside: bool,
+        parents: Container[Call] = (),
+    ) -> list[Call]:
+        """Bring every call but `parents` to rest. Returns those that the turn waits for."""
         ledger = self._ledger
         waiting = self._hand_off() if completed else {}
         for draft in list(ledger.drafts):
@@ -131,7 +165,7 @@ class Pauses:
         for call in list(ledger.open):
             if call.state is GATED and keep_cards:
                 waiting[call] = None
-            elif call not in waiting:
+            elif call not in waiting and call not in parents:
                 cut_short = from_outside or (call.approval_id is not None and not completed)
                 on_server = call.state is RUNNING and call.id not in self._for_browser
                 self._calls.abandon(call, may_have_run=cut_short and on_server)
@@ -148,7 +182,7 @@ class Pauses:
 
     def pending_approvals(self) -> list[PendingApproval]:
         return [
-            PendingApproval(c.id, c.approval_id or c.id, c.card_name, c.shown_input, c.manifest)
+            PendingApproval(c.own_id, c.approval_id or c.id, c.card_name, c.shown_input, c.manifest)
             for c in self._ledger.open
             if c.state is GATED
         ]
@@ -161,8 +195,10 @@ class Pauses:
                 continue
             self._calls.parse_pieces(call)
             if call.state is not DRAFT and call.step != self._steps.current:
+                if call in self._ledger.open:
+                    self._calls.abandon(call)
                 earlier, call = call, self._ledger.mention(id, call.name)
-                call.input = earlier.input
+                call.input, call.parent_id = earlier.input, earlier.parent_id
             if call.state is DRAFT:
                 call = self._with_part(call, self._ledger.original(call))
             self._calls.state_input(call, RUNNING, flag=False, name=name)
@@ -200,7 +236,7 @@ class Pauses:
         approval_id = call.approval_id or call.id
         if self._signer is not None:
             card = Card(call.wire_id, call.card_name, call.shown_input, call.manifest)
-            approval_id = self._signer.sign(approval_id, card)
+            approval_id = self._signer.sign(approval_id, card, call.editable or ())
         else:
             approval_id = self._ledger.unused_approval_id(approval_id)
         call.wire_approval_id = approval_id
@@ -239,3 +275,16 @@ class Pauses:
     def _put_version_5_request(self, call: Call, **answer: Any) -> None:
         request = {"approvalId": call.wire_approval_id, "toolCallId": call.wire_id, **answer}
         self._extras.put("approval-request", request, call.wire_id)
+
+
+def as_request(card: Call, id: str) -> Fields:
+    """The event that asks for this card again, under this id."""
+    fields = {
+        "toolName": card.card_name,
+        "input": card.shown_input,
+        "title": card.title,
+        "manifest": card.manifest,
+        "editable": card.editable,
+    }
+    given = {name: value for name, value in fields.items() if value is not None}
+    return {"toolCallId": id, "approvalId": card.approval_id, **given}

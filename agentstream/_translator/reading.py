@@ -15,8 +15,6 @@ Fields = dict[str, Any]
 _MOST_KINDS_LOGGED = 100
 _SHORT = 64
 """Ids and names of this length are not worth measuring."""
-# A surrogate pair may be cut between two events, so whoever joins these fields mends them.
-_STREAMED = ("delta",)
 
 
 class _WrongType(Exception):
@@ -61,6 +59,17 @@ def _number(copier: Copier, value: Any) -> Any:
     return plain
 
 
+def _strings(copier: Copier, value: Any) -> list[str]:
+    plain = copier.copy(value)
+    if not (isinstance(plain, list) and all(isinstance(item, str) for item in plain)):
+        raise _WrongType("a list of strings")
+    return plain
+
+
+def _as_it_is(copier: Copier, value: Any) -> Any:
+    return value
+
+
 def _object(copier: Copier, value: Any) -> dict[str, Any]:
     plain = copier.copy(value)
     if not isinstance(plain, dict):
@@ -81,9 +90,15 @@ _READERS: dict[Any, _FieldReader] = {
     events.Id: _id,
     bool: _flag,
     float: _number,
+    list[str]: _strings,
     Mapping[str, Any]: _object,
     events.ProviderMetadata: _objects_by_provider,
     Any: Copier.copy,
+}
+
+_READERS_BY_NAME: dict[str, _FieldReader] = {
+    "delta": _piece,  # A surrogate pair may be cut between two, so whoever joins them mends them.
+    "event": _as_it_is,  # A sub-agent's own translator reads it.
 }
 
 
@@ -98,9 +113,7 @@ def _shapes() -> dict[str, _Shape]:
     for event in get_args(events.Event):
         hints = get_type_hints(event)
         types = get_args(hints.pop("type"))
-        readers = {
-            name: _piece if name in _STREAMED else _READERS[hint] for name, hint in hints.items()
-        }
+        readers = {name: _READERS_BY_NAME.get(name, _READERS[hint]) for name, hint in hints.items()}
         others = Copier.copy if event is events.Usage else None
         shape = _Shape(readers, sorted(event.__required_keys__ - {"type"}), others)
         shapes.update(dict.fromkeys(types, shape))

@@ -1,6 +1,9 @@
 """Where steps begin and end. The client's auto-send helpers look at the last step alone."""
 
+from collections.abc import Iterable
+
 from .._wire.parts import Part
+from .call import Call
 from .ledger import Ledger
 
 
@@ -21,6 +24,11 @@ class Steps:
     def before_call(self) -> None:
         # The client finds a call's input only in the current step, so an open call holds it.
         if self.due and not self._ledger.open:
+            self._begin()
+
+    def leave_behind(self, running: Iterable[Call]) -> None:
+        """The page sends no answer while the last step holds a running call, so begin another."""
+        if any(call.step == self.current for call in running):
             self._begin()
 
     def end(self, paused: bool) -> bool:

@@ -1,14 +1,15 @@
 """The translator: it routes each event to the state that it concerns, and ends the turn."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
 from .._base.errors import AgentError, EventError, Failure, is_abort
 from .._base.limits import DEFAULT_LIMITS, Limits
 from .._base.log import log
-from .._base.values import TooLarge, mend
+from .._base.values import TooLarge, mend, plain
 from .._classifier import DEFAULT_POLICY, ErrorPolicy, classify_error, classify_event, failure_for
-from .._wire.messages import new_message_id
+from .._wire.messages import MessagePart, new_message_id
 from .._wire.parts import Part, SdkVersion, check_version
 from .._wire.recorder import Recorder
 from .._wire.request import ChatRequest
@@ -22,6 +23,7 @@ from .pauses import Pauses
 from .reading import EventReader, Fields, flatten
 from .records import Records
 from .steps import Steps
+from .subagents import Subagents
 
 
 class Translator:
@@ -61,10 +63,11 @@ class Translator:
 
         self._ids = {"sessionId": session_id, "traceId": trace_id}
         self._errors = errors
+        self._limits, self._strict = limits, strict
         self._silent = silent
         self._out = out = list[Part]()
         self._reader = EventReader(limits, strict, silent)
-        self._ledger = ledger = Ledger()
+        self.ledger = ledger = Ledger()
         if request:
             ledger.reserve([*request.history, *request._later])
             ledger.load(request._calls)
@@ -76,15 +79,20 @@ class Translator:
         self._calls = calls = Calls(
             out, ledger, steps, blocks, extras, sdk_version, self._reader.copier
         )
-        self._pauses = Pauses(out, ledger, steps, calls, extras, sdk_version, signer)
+        self.pauses = Pauses(out, ledger, steps, calls, extras, sdk_version, signer)
         self._ending = Ending(out, sdk_version, continued, spent)
         self._is_taken_over = spent is not None and bool(continued and continued["parts"])
+        self._subagents = Subagents(
+            out, ledger, steps, self.pauses, extras, self._ending, self._take, self._for_subagent
+        )
+        if continued:
+            self._subagents.load(continued, limits)
         self._records = Records(has_answer=lambda: blocks.answered)
 
         self.recorder: Recorder | None = None
         self.extension = blocks.extension
         self.delta_part = blocks.delta_part
-        self.pending_approvals = self._pauses.pending_approvals
+        self.pending_approvals = self.pauses.pending_approvals
 
     @property
     def ended(self) -> bool:
@@ -104,7 +112,13 @@ class Translator:
         if ids := {name: mend(str(id)) for name, id in self._ids.items() if id is not None}:
             start["messageMetadata"] = ids
         self._out.append(start)
-        self._pauses.report_denials()
+        self.pauses.report_denials()
+        self._subagents.report_answers()
+        if edited := [d for d in self.request.decisions if d.edits] if self.request else []:
+            with suppress(TooLarge):
+                self.pauses.report_edits(
+                    {d._wire_id: plain(d._edited_input, self._limits) for d in edited}
+                )
         return self._flush()
 
     def feed(self, item: Any) -> list[Part]:
@@ -193,22 +207,41 @@ class Translator:
         fields = self._reader.read(kind, event)
         _ROUTES[kind](self, fields)
 
+    def _for_subagent(self, parts: list[MessagePart]) -> "Translator":
+        request = ChatRequest(
+            chat_id=None, messages=[{"id": "", "role": "assistant", "parts": parts}]
+        )
+        # Version 7 holds the most, and these parts are never read by a client.
+        return Translator(
+            request=request,
+            sdk_version=7,
+            errors=self._errors,
+            limits=self._limits,
+            strict=self._strict,
+            silent=True,
+        )
+
+    def _result(self, event: Fields) -> None:
+        self.pauses.result(event)
+        if self._subagents.by_call:
+            self._subagents.on_result(self.ledger.by_id[event["id"]], event)
+
     def _interaction_request(self, event: Fields) -> None:
         if event["kind"] == "user_approval":
             self._handle("tool-approval-request", as_approval_request(event))
         elif event["kind"] == "client_tool":
-            self._pauses.leave_to_browser(self._reader.read("tool_call", as_tool_call(event)))
+            self.pauses.leave_to_browser(self._reader.read("tool_call", as_tool_call(event)))
         else:
             self._extras.interaction(event)
 
     def _interaction_response(self, event: Fields) -> None:
         payload = event.get("payload", {})
         call_id = None if payload.get("toolCallId") is None else str(payload["toolCallId"])
-        self._pauses.answered(event.get("id"), call_id, payload)
+        self.pauses.answered(event.get("id"), call_id, payload)
 
     def _step_start(self, event: Fields) -> None:
         self._blocks.close()
-        for call in self._ledger.supersede():
+        for call in self.ledger.supersede():
             self._calls.abandon(call)
         self._steps.due = True
 
@@ -220,7 +253,7 @@ class Translator:
         return not (
             produced
             or self._is_taken_over
-            or self._pauses.has_browser_calls
+            or self.pauses.has_browser_calls
             or self._ending.cancelled
         )
 
@@ -237,10 +270,16 @@ class Translator:
 
     def _end(self, *, completed: bool) -> None:
         self._blocks.close()
+        parents = self._subagents.close(completed=completed)
         waiting = set(
-            self._pauses.close(keep_cards=True, completed=completed, from_outside=not completed)
+            self.pauses.close(
+                keep_cards=True,
+                completed=completed,
+                from_outside=not completed,
+                parents=set(parents),
+            )
         )
-        beside = [call.wire_id for call in self._ledger.in_step if call not in waiting]
+        beside = [call.wire_id for call in self.ledger.in_step if call not in waiting]
         if waiting and beside:
             self._ending.metadata["settledCalls"] = beside
         padded = self._steps.end(paused=bool(waiting))
@@ -259,7 +298,8 @@ class Translator:
         elif not self._silent:
             log.warning("The turn failed (%s): %s", failure.code, failure.detail or failure.message)
         self._blocks.close()
-        self._pauses.close(keep_cards=False, completed=False, from_outside=from_outside)
+        self._subagents.close(completed=False)
+        self.pauses.close(keep_cards=False, completed=False, from_outside=from_outside)
         self._steps.end(paused=False)
         self._ending.fail(failure)
 
@@ -274,10 +314,10 @@ _ROUTES: dict[str, Callable[[Translator, Fields], None]] = {
     "thought_delta": lambda t, event: t._blocks.delta("reasoning", event),
     "thought_end": lambda t, event: t._blocks.end("reasoning", event),
     "tool_input_delta": lambda t, event: t._calls.stream_input(event),
-    "tool_call": lambda t, event: t._pauses.announce(event),
-    "tool_result": lambda t, event: t._pauses.result(event),
-    "tool-approval-request": lambda t, event: t._pauses.gate(event),
-    "manifest": lambda t, event: t._pauses.manifest(event),
+    "tool_call": lambda t, event: t.pauses.announce(event),
+    "tool_result": Translator._result,
+    "tool-approval-request": lambda t, event: t.pauses.gate(event),
+    "manifest": lambda t, event: t.pauses.manifest(event),
     "interaction_request": Translator._interaction_request,
     "interaction_response": Translator._interaction_response,
     "data": lambda t, event: t._extras.data(event),
@@ -290,6 +330,7 @@ _ROUTES: dict[str, Callable[[Translator, Fields], None]] = {
     "stage": lambda t, event: t._extras.stage(event),
     "link": lambda t, event: t._extras.link(event),
     "step_start": Translator._step_start,
+    "subagent": lambda t, event: t._subagents.feed(event),
     "metadata": Translator._metadata,
     "usage": lambda t, event: t._ending.usage(event),
     "done": lambda t, event: t._ending.done(event),

@@ -1,6 +1,6 @@
 """A call's arguments, as agents and models spell them."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from .._base.json import loads
@@ -9,6 +9,13 @@ from .._base.json import loads
 def is_placeholder(input: Any) -> bool:
     """Runners announce a call with `{}` before they know its arguments."""
     return input is None or input == {}
+
+
+def unedited(input: Any, editable: Collection[str] | None) -> Any:
+    """Without the fields that a person may have changed, so that a repeat of the call is known."""
+    if editable and isinstance(input, dict):
+        return {name: value for name, value in input.items() if name not in editable}
+    return input
 
 
 def parse_arguments(text: str) -> Any:

@@ -17,6 +17,7 @@ UNKNOWN_OUTCOME_TEXT = (
     "The call was interrupted, so its outcome is unknown. It may have taken effect, "
     "and was not run again."
 )
+QUESTION_TOOL = "ask_user"
 OWN_METADATA = "agentstream"
 """Our key in a part's provider metadata."""
 
@@ -102,9 +103,28 @@ class ShownCall:
     @property
     def name(self) -> str:
         """The name that its card was asked under, which a part's type cannot always become."""
-        ours = as_object(self.part.get("callProviderMetadata")).get(OWN_METADATA)
-        name = as_object(ours).get("name")
+        name = self._ours.get("name")
         return name if isinstance(name, str) else tool_name(self.part)
+
+    @property
+    def parent_id(self) -> str | None:
+        """For a sub-agent's card or browser call, the id on the wire of the call behind it."""
+        id = self._ours.get("parent")
+        return id if isinstance(id, str) else None
+
+    @property
+    def editable(self) -> list[str] | None:
+        fields = self._ours.get("editable")
+        return list(map(str, fields)) if isinstance(fields, list) else None
+
+    @property
+    def is_question(self) -> bool:
+        return self.wire_id.startswith(f"{QUESTION_TOOL}-") and self.name == QUESTION_TOOL
+
+    @property
+    def _ours(self) -> dict[str, Any]:
+        metadata = self.part.get("callProviderMetadata")
+        return as_object(metadata.get(OWN_METADATA)) if isinstance(metadata, dict) else {}
 
     @property
     def input(self) -> Any:

@@ -292,6 +292,16 @@ class RenderData(TypedDict):
     render: Any
 
 
+class SubagentData(TypedDict):
+    """One part of the work of the agent behind a call, updated in place."""
+
+    toolCallId: str
+    """A call of the message, or of another sub-agent."""
+    name: NotRequired[str]
+    part: Any
+    """An ordinary message part. Long text is cut into several, which join without a gap."""
+
+
 DATA_PARTS: dict[str, Any] = {
     "agent-error": AgentErrorData,
     "agent-link": AgentLinkData,
@@ -305,6 +315,7 @@ DATA_PARTS: dict[str, Any] = {
     "input-request": Any,
     "interaction": InteractionData,
     "render": RenderData,
+    "subagent": SubagentData,
 }
 
 
@@ -337,5 +348,7 @@ class MessageMetadata(TypedDict, total=False):
     """The turn was stopped before its end."""
     largeNumbers: dict[str, list[str]]
     """The digits of calls' numbers past 2**53, which a page rounds, for the model's next turn."""
+    receipt: str
+    """Signs the results so far, at a pause for the browser."""
     settledCalls: list[str]
     """Calls beside a pause that are no part of it, so the next request does not answer them."""

@@ -34,7 +34,15 @@ class Decision:
     manifest: Any = None
     verified: bool = False
     """The name, input and manifest are the ones that this server showed in this chat."""
+    edits: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    """New values for fields of `input`, which the person changed before approving."""
     _signed_id: str | None = field(default=None, repr=False, compare=False)
+    _wire_id: str | None = field(default=None, repr=False, compare=False)
+    _is_subagents: bool = field(default=False, repr=False, compare=False)
+
+    @property
+    def _edited_input(self) -> Any:
+        return {**self.input, **self.edits} if self.edits else self.input
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,7 +88,9 @@ class Card(NamedTuple):
 
 
 class CardSigner(Protocol):
-    def sign(self, approval_id: str, card: Card) -> str: ...
+    def sign(self, approval_id: str, card: Card, editable: Sequence[str] = ()) -> str: ...
+
+    def verify(self, signed_id: str, card: Card) -> Any: ...
 
 
 @dataclass(slots=True)

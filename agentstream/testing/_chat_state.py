@@ -1,8 +1,9 @@
 """The chat's messages, and which of them a response continues, as in each major's last release."""
 
 from collections.abc import Callable
+from typing import Any
 
-from .._wire.messages import MessagePart, is_tool
+from .._wire.messages import MessagePart, is_tool, shown_calls
 from .._wire.parts import UIMessage
 from ._draft import Draft
 from ._javascript import through_javascript
@@ -17,6 +18,8 @@ class ChatState:
         """A response whose connection broke, which a resume picks up."""
         self.undelivered: str | None = None
         """The id of a message whose decision no request has carried without an error."""
+        self.edits: dict[str, Any] = {}
+        """By call id, for the next request that answers the call."""
         self._messages: list[UIMessage] = []
 
     @property
@@ -29,6 +32,14 @@ class ChatState:
     def last_reply(self) -> UIMessage | None:
         messages = self.messages
         return messages[-1] if messages and messages[-1].get("role") == "assistant" else None
+
+    def take_edits(self) -> dict[str | None, Any]:
+        """By approval id."""
+        calls = shown_calls(self.last_reply) if self.edits and self.last_reply else ()
+        answered = [
+            call for call in calls if call.status == "answered" and call.wire_id in self.edits
+        ]
+        return {call.approval_id: self.edits.pop(call.wire_id) for call in answered}
 
     def index(self, id: str | None) -> int | None:
         return next((i for i, message in enumerate(self.messages) if message["id"] == id), None)

@@ -127,9 +127,18 @@ class ChatClient:
 
         return self._act(submit)
 
-    def approve(self, call: str | None = None, *, reason: str | None = None) -> Action:
-        """Approve a call, given its id or its tool's name; by default, the only one waiting."""
-        return self._decide(call, True, reason)
+    def approve(
+        self,
+        call: str | None = None,
+        *,
+        reason: str | None = None,
+        edits: Mapping[str, Any] | None = None,
+    ) -> Action:
+        """Approve a call, given its id or its tool's name; by default, the only one waiting.
+
+        `edits` are new values for fields of its input. They go with the request that answers it.
+        """
+        return self._decide(call, True, reason, edits)
 
     def deny(self, call: str | None = None, *, reason: str | None = None) -> Action:
         """Deny a call, which is chosen as in `approve`."""
@@ -197,11 +206,19 @@ class ChatClient:
         if self._driver:
             await self._driver.stop()
 
-    def _decide(self, call: str | None, approved: bool, reason: str | None) -> Action:
+    def _decide(
+        self,
+        call: str | None,
+        approved: bool,
+        reason: str | None,
+        edits: Mapping[str, Any] | None = None,
+    ) -> Action:
         decision = {"approved": approved, **({} if reason is None else {"reason": reason})}
 
         def submit() -> Submission | None:
             part = self._waiting(call, "approval", lambda shown: shown.status == "asking")
+            if edits is not None:
+                self._chat.edits[part["toolCallId"]] = through_javascript(dict(edits))
             id = give_decision(self._chat, part, decision)
             return self._follow_up(id, carries_decision=True)
 

@@ -142,6 +142,8 @@ class ActionDriver:
         }
         if submission.message_id is None:
             del body["messageId"]
+        if edits := self._chat.take_edits():
+            body["edits"] = edits
         if options.last_message_only:
             body["message"] = next(reversed(body.pop("messages")), None)
         body = through_javascript(body)

@@ -22,9 +22,9 @@ class Chat:
         """The queue's "send now", on a response that `hold` has kept open."""
         return self._act("sendNow", text=text)
 
-    def approve(self, call_id=None, *, reason=None) -> Result:
+    def approve(self, call_id=None, *, reason=None, edits=None) -> Result:
         """Approve a call, by default the only one waiting. Version 5's fallback works too."""
-        return self._act("decide", callId=call_id, approved=True, reason=reason)
+        return self._act("decide", callId=call_id, approved=True, reason=reason, edits=edits)
 
     def deny(self, call_id=None, *, reason=None) -> Result:
         return self._act("decide", callId=call_id, approved=False, reason=reason)

@@ -22,8 +22,11 @@ class CopyOnWriteState {
     void (this.messages = this.messages.toSpliced(index, 1, this.snapshot(message)));
 }
 
-/** By the part's id, or by the agent's own, which gets a suffix if the chat has used it before. */
-const isCall = (part, id) => [part.toolCallId, part.toolCallId?.replace(/__use\d+$/, '')].includes(id);
+/** The id of a call's part. The agent's own id has a suffix there if the chat has used it before. */
+function idOnPage(parts, id) {
+  const ids = parts.map(part => part.toolCallId);
+  return ids.includes(id) ? id : (ids.findLast(each => each?.startsWith(`${id}__use`)) ?? id);
+}
 
 export class Tab {
   connections = [];
@@ -94,13 +97,13 @@ export class Tab {
     return this.chat.sendMessage(message, { headers, body });
   }
 
-  decide({ callId, approved, reason }) {
+  decide({ callId, approved, reason, edits }) {
     const parts = this.chat.lastMessage?.parts ?? [];
     const asksInData = id =>
       parts.some(part => part.type === 'data-approval-request' && part.data.toolCallId === id);
     const waiting = parts.filter(
       part =>
-        (callId === undefined || isCall(part, callId)) &&
+        (callId === undefined || part.toolCallId === idOnPage(parts, callId)) &&
         (part.state === 'approval-requested' ||
           (part.state === 'input-available' && asksInData(part.toolCallId))),
     );
@@ -109,12 +112,18 @@ export class Tab {
     }
     const [part] = waiting;
     return part.state === 'approval-requested'
-      ? this.chat.addToolApprovalResponse({ id: part.approval.id, approved, reason })
+      ? this.chat.addToolApprovalResponse({
+          id: part.approval.id,
+          approved,
+          reason,
+          ...(edits && { options: { body: { edits: { [part.approval.id]: edits } } } }),
+        })
       : this.answer({ callId: part.toolCallId, output: { approved, reason } });
   }
 
   answer({ callId, output = null, errorText }) {
-    const part = this.chat.lastMessage?.parts.findLast(part => isCall(part, callId));
+    const parts = this.chat.lastMessage?.parts ?? [];
+    const part = parts.findLast(part => part.toolCallId === idOnPage(parts, callId));
     const name = part?.toolName ?? part?.type.slice('tool-'.length);
     // While onToolCall runs, some releases have not written the part yet.
     const tool = name ?? this.toolCalls.findLast(call => call.toolCallId === callId)?.toolName;

@@ -187,7 +187,7 @@ def _items_by_step(message: UIMessage, *, is_last: bool) -> Iterator[list[Item]]
             items.append(
                 File(part["url"], part["mediaType"], name if isinstance(name, str) else None)
             )
-        elif (call := calls.get(id(part))) is not None:
+        elif (call := calls.get(id(part))) and not (call.parent_id or call.is_question):
             items.append(_call(call, pending=is_last and call.is_card))
     yield items
 

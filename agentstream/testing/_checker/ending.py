@@ -63,6 +63,8 @@ class FinalState:
                 yield violation("approval-lost", trace.card_lost_at, problem)
             elif paused and id(part) in self._in_step and state != "input-streaming":
                 continue  # The page, or the turn that follows the pause, may yet give an output.
+            elif paused and part.get("providerExecuted") and state != "input-streaming":
+                continue  # The server's own call, which waits for what its sub-agent has asked.
             elif state in _UNFINISHED:
                 problem = f"{_call(part)} {_UNFINISHED[state]}{until}."
                 yield violation("call-left-open", trace.frame, problem)

@@ -1,0 +1,55 @@
+"""A tool's arguments as a JSON Schema describes them, checked by jsonschema."""
+
+import copy
+import inspect
+import textwrap
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any, get_type_hints
+
+from jsonschema import Draft202012Validator, SchemaError
+from jsonschema.validators import validator_for
+from referencing import Registry
+
+from .arguments import Arguments, is_run
+
+_LONGEST_PROBLEM = 300
+
+
+class SchemaArguments(Arguments):
+    def __init__(
+        self,
+        tool_name: str,
+        function: Callable[..., Any],
+        schema: Mapping[str, Any],
+        note: bool | str,
+    ) -> None:
+        schema = {"type": "object", "properties": {}} | copy.deepcopy(dict(schema))
+        kind = validator_for(schema, default=Draft202012Validator)
+        try:
+            kind.check_schema(schema)
+        except SchemaError as error:
+            raise ValueError(
+                f"{tool_name}: input_schema is not a JSON Schema ({error.message})"
+            ) from None
+        if schema["type"] != "object":
+            raise ValueError(f"{tool_name}: input_schema must describe an object")
+        # With an empty registry, a `$ref` to a URL is never fetched.
+        self._validator = kind(copy.deepcopy(schema), registry=Registry())
+        super().__init__(tool_name, schema, _run_parameters(function), note)
+
+    def _checked(self, input: dict[str, Any]) -> dict[str, Any]:
+        if not self._validator.is_valid(input):
+            errors = self._validator.iter_errors(input)
+            # A message quotes the value, which may be long.
+            raise self._invalid(
+                (e.absolute_path, textwrap.shorten(e.message, _LONGEST_PROBLEM)) for e in errors
+            )
+        return copy.deepcopy(input)
+
+
+def _run_parameters(function: Callable[..., Any]) -> list[str]:
+    with suppress(NameError, TypeError):  # Its annotations need not make sense to us.
+        hints = get_type_hints(getattr(function, "func", function))
+        return [name for name in inspect.signature(function).parameters if is_run(hints.get(name))]
+    return []
