@@ -143,7 +143,9 @@ UNFINISHED = [
         (CHAT, [*wire.chat_reply(calls=CALLS)[:-2], last])
         for last in (
             wire.chunk("length"),
+            wire.chunk("MAX_TOKENS"),
             wire.chunk("content_filter"),
+            wire.chunk("content_filter: PROHIBITED_CONTENT"),
             wire.chunk("stop", refusal="No."),
         )
     ),

@@ -180,8 +180,20 @@ async def test_a_model_that_is_not_shown_is_counted():
 
 
 @pytest.mark.parametrize("gated", [False, True])
-@pytest.mark.parametrize("reason", ["max_tokens", "refusal"])
-async def test_a_call_of_a_reply_that_was_cut_or_refused_never_runs(reason, gated):
+@pytest.mark.parametrize(
+    "ending",
+    [
+        {"stop_reason": "max_tokens"},
+        {"stop_reason": "refusal"},
+        {"stopReason": "max_tokens"},
+        {"stopReason": "guardrail_intervened"},
+        {"done_reason": "length"},
+        {"finish_reason": "SAFETY"},
+        {"incomplete_details": {"reason": "max_output_tokens"}},
+    ],
+    ids=str,
+)
+async def test_a_call_of_a_reply_that_was_cut_or_refused_never_runs(ending, gated):
     ran = []
 
     def clear(table: str):
@@ -191,7 +203,7 @@ async def test_a_call_of_a_reply_that_was_cut_or_refused_never_runs(reason, gate
     piece = {"index": 0, "id": "c1", "name": "clear", "args": '{"table": "orders'}
     chunks = [
         AIMessageChunk("Clearing.", tool_call_chunks=[piece]),
-        AIMessageChunk("", response_metadata={"stop_reason": reason}),
+        AIMessageChunk("", response_metadata=ending),
     ]
     llm, gate = model(chunks, "Sorry."), [HumanInTheLoopMiddleware({"clear": True})] * gated
     chat = chat_on(create_agent(llm, [clear], middleware=gate, checkpointer=InMemorySaver()))

@@ -1,5 +1,6 @@
 """What ends a model call: its citations, its usage and why it stopped."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,8 +9,14 @@ from ...events import Event
 from .errors import failed
 from .fields import integer, string
 
-_FILTERED = ("refusal", "content_filter")
-_CUT_SHORT = ("length", "max_tokens", "model_context_window_exceeded")
+# Matched at the start of a stop reason, since Gemini adds the cause: `content_filter: OTHER`.
+_FILTERED = re.compile(
+    r"refusal|content_filter|guardrail_intervened|safety|recitation|prohibited_content|blocklist",
+    re.IGNORECASE,
+)
+_CUT_SHORT = re.compile(
+    r"length|max_tokens|max_output_tokens|model_length|model_context_window_exceeded", re.IGNORECASE
+)
 _NOT_RUN = "The call did not run, since the model's reply was cut off or refused."
 
 DEFERRED = {"status": "deferred"}
@@ -53,14 +60,14 @@ def usage(input: Any, output: Any, total: Any = None, **more: Any) -> Iterator[E
 
 
 def stopped(reason: str, *, answered: bool) -> Event:
-    if reason in _FILTERED and not answered:
+    if _FILTERED.match(reason) and not answered:
         return failed("content_filtered")
     return events.done(reason or None)
 
 
 def forbids_calls(stop_reason: str) -> bool:
     """Even a call that looks whole may lack arguments, or the calls that were to follow it."""
-    return stop_reason in _FILTERED + _CUT_SHORT
+    return bool(_FILTERED.match(stop_reason) or _CUT_SHORT.match(stop_reason))
 
 
 def deferred(call_id: str) -> Event:

@@ -41,7 +41,7 @@ class ModelCalls(BaseCallbackHandler):
                     self.hidden.append(message)
                 ids = {call["id"] for call in (*message.tool_calls, *message.invalid_tool_calls)}
                 self.cut_calls -= ids
-                if forbids_calls(stop_reason_of(message).lower()):
+                if forbids_calls(stop_reason_of(message)):
                     self.cut_calls |= ids
 
     def on_tool_start(self, *_: Any, tool_call_id: str | None = None, **__: Any) -> None:

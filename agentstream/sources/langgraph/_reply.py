@@ -128,9 +128,11 @@ class Reply:
 
 
 def stop_reason_of(message: AIMessage) -> str:
+    """Each of LangChain's providers has a field of its own for it."""
     about = message.response_metadata
     cut = string(mapping(about.get("incomplete_details")).get("reason"))
-    return cut or string(about.get("finish_reason") or about.get("stop_reason"))
+    reasons = map(about.get, ("finish_reason", "stop_reason", "stopReason", "done_reason"))
+    return cut or string(next(filter(None, reasons), None))
 
 
 def _note_input(id: str, input: Any) -> Iterator[Event]:
