@@ -106,6 +106,18 @@ async def test_a_node_can_ask_too(file):
     assert file.overwritten == ["one"]
 
 
+@pytest.mark.parametrize("framework", [scripted_openai_agents, scripted_pydantic_ai])
+async def test_a_card_that_is_left_unanswered_is_denied_once(framework):
+    scripted = framework.Scripted(framework.says("", c1=DELETE_A, c2=DELETE_B), "Done.")
+    chat = chat_with(scripted.stream)
+    await chat.send("Hi")
+    await chat.approve("c1")
+    assert calls(await chat.send()) == [
+        ("c1", "output-available", "Deleted a."),
+        ("c2", "output-denied", None),
+    ]
+
+
 def clear_staging():
     """Clear."""
     return "staging"

@@ -122,7 +122,7 @@ async def stream(
 
     for event in denials(answers.values()):
         yield event
-    mapper = RunMapper(answered={decision.call_id for decision in decisions})
+    mapper = RunMapper(decisions)
     results = _results(messages, decisions, request) if decisions else None
     async with agent.run_stream_events(
         message_history=messages, deferred_tool_results=results, **options

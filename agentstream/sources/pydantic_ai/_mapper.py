@@ -36,6 +36,7 @@ from pydantic_ai.messages import (
 
 from ... import events
 from ..._wire.arguments import parse_arguments
+from ..._wire.request import Decision
 from ...events import ApprovalRequest, Event, ProviderMetadata
 from .._shared.crashes import CRASHED, is_crash
 from .._shared.endings import Citations, deferred, stopped, usage
@@ -49,13 +50,13 @@ from ._history import NAMESPACE, ORIGIN, WITHHELD, text_fields
 class RunMapper:
     """It leaves out what `ui_visibility` hides, but for a call that the page must answer."""
 
-    def __init__(self, answered: Collection[str] = ()) -> None:
+    def __init__(self, decisions: Collection[Decision] = ()) -> None:
         self.result: AgentRunResult[Any] | None = None
         self.cards: list[ApprovalRequest] = []
         self.run: Any = None
         """What `run_stream_events` gave, if it is known. It has the usage so far."""
         self._counted = RunUsage()
-        self._answered = answered
+        self._approved = {decision.call_id: decision.approved for decision in decisions}
         self._origin: object = None
         self._calls: dict[int, BaseToolCallPart] = {}
         """Those of the current response, by index."""
@@ -107,7 +108,9 @@ class RunMapper:
             case PartEndEvent():
                 yield from self._end(event)
             case ToolCallEvent(part=call):
-                yield from self._call(call)
+                # A resumed run begins by repeating its calls, and a denied one is settled already.
+                if self._calls or self._approved.get(call.tool_call_id, True):
+                    yield from self._call(call)
             case ToolResultEvent(part=returned):
                 yield from self._returned(returned)
             case ModelResponseRejectedEvent():
@@ -200,7 +203,7 @@ class RunMapper:
     def _returned(self, part: BaseToolReturnPart) -> Iterator[Event]:
         id = part.tool_call_id
         visibility = part.ui_visibility or self._visibility.get(id) or "public"
-        if visibility == "private" and id not in self._answered:
+        if visibility == "private" and id not in self._approved:
             return
         is_error = part.outcome != "success"
         output = part.model_response_str(wrap_if_error=False) if is_error else part.content
