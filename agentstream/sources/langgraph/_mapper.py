@@ -23,7 +23,7 @@ from .._shared.endings import cut_off, deferred
 from .._shared.fields import Json, mapping, mappings, string
 from ._history import as_message, messages_in, unanswered_calls
 from ._interrupts import Cards, Pause, show
-from ._model_calls import ModelCalls, is_failure
+from ._model_calls import ModelCalls, is_failure_notice
 from ._reply import Reply, result_of, usage_of
 from ._unstreamed import Namespace, Node, Unstreamed
 
@@ -206,7 +206,7 @@ class GraphMapper:
     def _hold(self, message: AIMessage, node: Node, step: Any) -> Iterator[Event]:
         """A whole message. Without a `step`, it has joined the state."""
         self._known.add(message.id)
-        if is_failure(message):
+        if is_failure_notice(message):
             self._failure = message
             return
         if self._is_copy(message, node, step):

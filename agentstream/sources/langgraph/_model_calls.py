@@ -58,7 +58,7 @@ class ModelCalls(BaseCallbackHandler):
         return RuntimeError(failure.text)
 
 
-def is_failure(message: BaseMessage) -> bool:
+def is_failure_notice(message: BaseMessage) -> bool:
     """`ModelRetryMiddleware` gives up by writing the exception's text as the model's answer."""
     is_text = isinstance(message, AIMessage) and isinstance(message.content, str)
     return is_text and not message.response_metadata and bool(_GAVE_UP.match(message.text))

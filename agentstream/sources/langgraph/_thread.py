@@ -30,7 +30,7 @@ from .._shared.spellings import Spellings
 from ._history import from_steps, messages_in, unanswered_calls
 from ._interrupts import Pause
 from ._lending import Graph, Loan, borrow, keep
-from ._model_calls import is_failure
+from ._model_calls import is_failure_notice
 
 _USER_MESSAGE = "agentstream_message_id"
 """In a checkpoint's metadata, the message that began its turn."""
@@ -102,7 +102,7 @@ class Thread:
         start = -1 if request.continued else -2
         shown = [s for s in read_steps(request.messages[start:]) if s.role == "assistant"]
         added: list[BaseMessage] = [self._close(c, latest, shown) for c in unanswered_calls(held)]
-        if is_failure(held[-1]) and held[-1].id and _can_remove(self.graph):
+        if is_failure_notice(held[-1]) and held[-1].id and _can_remove(self.graph):
             added.append(RemoveMessage(held[-1].id))
         elif not await self._was_cut_short(saved) and not (added and request.continued is None):
             return added

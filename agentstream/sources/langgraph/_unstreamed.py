@@ -15,7 +15,7 @@ Node = tuple[Namespace, str]
 
 
 @dataclass(slots=True)
-class Answer:
+class UnstreamedAnswer:
     message: AIMessage
     node: Node
     by_model: bool
@@ -25,11 +25,11 @@ class Answer:
 
 class Unstreamed:
     def __init__(self) -> None:
-        self._answers: list[Answer] = []
+        self._answers: list[UnstreamedAnswer] = []
 
     def add(self, message: AIMessage, node: Node, *, by_model: bool, landed: bool) -> None:
         by_model = by_model or _is_a_models(message)
-        self._answers.append(Answer(message, node, by_model, landed))
+        self._answers.append(UnstreamedAnswer(message, node, by_model, landed))
 
     def rewrite(self, message: AIMessage) -> bool:
         """Take the version that joined the state, if this message is one that waits."""
@@ -66,7 +66,7 @@ class Unstreamed:
         has_calls = any(message.tool_calls for message in messages)
         return not has_calls and any(answer.by_model for answer in self._answers)
 
-    def release(self) -> list[Answer]:
+    def release(self) -> list[UnstreamedAnswer]:
         answers, self._answers = self._answers, []
         return answers
 

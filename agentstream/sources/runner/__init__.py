@@ -108,7 +108,7 @@ def _own_request(request: ChatRequest, *, keep_system: bool) -> dict[str, Any]:
 
 
 def _decision(decision: Decision) -> dict[str, Any]:
-    # Unverified, the call is the browser's word: the runner must find its own by the ids.
+    # An unverified name or input may be forged, so the runner must find the call by its ids.
     call = {"name": decision.name, "input": decision.input} if decision.verified else {}
     return {
         "toolCallId": decision.call_id,

@@ -15,7 +15,7 @@ from .._shared.conversation import File, PastCall, Step, Text, as_text, read_ste
 
 Block = dict[str, Any]
 
-# How harnesses show the tools that the runner serves to them. It knows those by the rest.
+# Harnesses put this prefix on the runner's own tools. The runner expects the names without it.
 _OWN_SERVER = re.compile(r"\Amcp(__|\.)agenta-tools\1")
 
 
