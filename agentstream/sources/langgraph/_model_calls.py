@@ -41,7 +41,7 @@ class ModelCalls(BaseCallbackHandler):
                     self.hidden.append(message)
                 ids = {call["id"] for call in (*message.tool_calls, *message.invalid_tool_calls)}
                 self.cut_calls -= ids
-                if forbids_calls(stop_reason_of(message).lower()):
+                if forbids_calls(stop_reason_of(message)):
                     self.cut_calls |= ids
 
     def on_tool_start(self, *_: Any, tool_call_id: str | None = None, **__: Any) -> None:
@@ -58,7 +58,7 @@ class ModelCalls(BaseCallbackHandler):
         return RuntimeError(failure.text)
 
 
-def is_failure(message: BaseMessage) -> bool:
+def is_failure_notice(message: BaseMessage) -> bool:
     """`ModelRetryMiddleware` gives up by writing the exception's text as the model's answer."""
     is_text = isinstance(message, AIMessage) and isinstance(message.content, str)
     return is_text and not message.response_metadata and bool(_GAVE_UP.match(message.text))
