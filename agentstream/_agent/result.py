@@ -65,7 +65,7 @@ class RunResult:
             outcome=ended.outcome,
             failure=ended.failure,
             message=message,
-            messages=messages,
+            messages=list(messages),
             pending_approvals=ended.pending_approvals(),
             snapshot=Snapshot._of(message, ended.usage),
         )

@@ -8,6 +8,7 @@ from .. import events
 from .._base.errors import Failure
 from .._base.limits import Limits
 from .._translator import Translator
+from .._wire.messages import Ongoing
 from .._wire.parts import UIMessage
 from .._wire.request import ChatRequest, Decision, ToolOutput
 from .arguments import GivenToTools
@@ -58,7 +59,7 @@ class Run(GivenToTools):
     def messages(self) -> list[UIMessage]:
         """The conversation up to this moment, with all that the agent has yielded."""
         answer = self._recorder.message
-        return [*self.request.history, answer] if answer["parts"] else list(self.request.history)
+        return Ongoing([*self.request.history, answer] if answer["parts"] else self.request.history)
 
     @property
     def decisions(self) -> Sequence[Decision]:

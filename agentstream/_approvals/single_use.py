@@ -14,14 +14,17 @@ from typing import Protocol
 
 from .._base.errors import RequestError
 from .._base.expiring import Expiring
-from .._wire.messages import shown_calls
+from .._wire.messages import UNKNOWN_OUTCOME_TEXT, ShownCall, shown_calls
 from .._wire.parts import UIMessage
+from .._wire.repair import with_calls_failed
 from .._wire.request import ChatRequest, Decision
 from .decisions import card_of
 from .errors import already_answered, approval_expired, passed_over
 from .ids import Signer
 
-_UNUSED, _SPENT, _SETTLED = range(3)
+# An approval is spent when its turn begins, and settled once its call's outcome is known. A card
+# that was denied, or replaced unanswered, is void.
+_UNUSED, _SPENT, _SETTLED, _VOID = range(4)
 _EPOCH = "epoch"
 
 _spent = Expiring[bool](max_entries=100_000)
@@ -57,7 +60,7 @@ class Approvals:
             raise passed_over()
         for id, decision in self._decisions.items():
             self._judge(id, decision, await self._mark(id, _UNUSED))
-        waiting = list(self._waiting_cards())
+        waiting = self._waiting_cards()
         for id in waiting:  # Another tab may have answered it, and this copy would undo that.
             if await self._mark(id, _UNUSED):
                 raise already_answered()
@@ -69,33 +72,51 @@ class Approvals:
         """Use the answers up. Returns the request, set to sign cards in this turn's epoch."""
         await self.check()
         for id, decision in self._decisions.items():
-            # A denial has nothing left to do, so it is settled at once.
-            self._judge(
-                id, decision, await self._mark(id, _SPENT if decision.approved else _SETTLED)
-            )
+            self._judge(id, decision, await self._mark(id, _SPENT if decision.approved else _VOID))
         self._signer = replace(self._signer, epoch=await self._enter_epoch())
-        return replace(self._request, _signer=self._signer)
+        return replace(self._request, messages=await self._corrected(), _signer=self._signer)
 
     async def settle(self, message: UIMessage, *, completed: bool) -> None:
         """The turn has ended in this message."""
         calls = list(shown_calls(message))
-        if any(call.status == "asking" for call in calls):
+        waiting = {call.approval_id for call in calls if call.status == "asking"}
+        for id in set(self._waiting_cards()) - waiting:
+            await self._mark(id, _VOID)
+        if waiting:
             await self._mark(_EPOCH, self._signer.epoch)
         known = {call.wire_id for call in calls if call.has_result}
         for call in self._request._calls:
             if call.approval_id in self._decisions and (completed or call.wire_id in known):
                 await self._mark(call.approval_id, _SETTLED)
 
-    def _waiting_cards(self) -> Iterator[str]:
-        """The ids of the unanswered cards that this server did sign."""
-        for call in self._request._calls:
-            if call.status == "asking" and call.approval_id:
-                with suppress(RequestError):
-                    self._signer.verify(call.approval_id, card_of(call))
-                    yield call.approval_id
+    async def _corrected(self) -> list[UIMessage]:
+        """A tab that sends a new question may not have seen that its card's call ran."""
+        messages = self._request.messages
+        if self._request.continued or len(messages) < 2:
+            return messages
+        cards = self._signed(call for call in shown_calls(messages[-2]) if call.is_card)
+        ran = [call for id, call in cards if await self._mark(id, _UNUSED) in (_SPENT, _SETTLED)]
+        errors = {call.wire_id: UNKNOWN_OUTCOME_TEXT for call in ran}
+        return (
+            [*messages[:-2], with_calls_failed(messages[-2], errors), messages[-1]]
+            if ran
+            else messages
+        )
+
+    def _waiting_cards(self) -> list[str]:
+        return [
+            id for id, _ in self._signed(c for c in self._request._calls if c.status == "asking")
+        ]
+
+    def _signed(self, cards: Iterable[ShownCall]) -> Iterator[tuple[str, ShownCall]]:
+        """Those that this server did sign, with their ids."""
+        for card in cards:
+            with suppress(RequestError):
+                self._signer.verify(card.approval_id or "", card_of(card))
+                yield card.approval_id or "", card
 
     def _judge(self, id: str, decision: Decision, level: int) -> None:
-        if level == _SETTLED or (level == _SPENT and not decision.approved):
+        if level >= _SETTLED or (level == _SPENT and not decision.approved):
             raise already_answered()
         if level == _SPENT:
             self.in_doubt.add(id)
@@ -105,7 +126,7 @@ class Approvals:
         if any(call.is_card and call.in_pause for call in request._calls):
             return max(current, 1)
         epoch = max(current, int(time.time())) + 1
-        # Most chats never show a card, and are spared a mark. But a store may have lost one.
+        # Most chats never show a card, and so need no mark. But a store may have lost one.
         if current or _may_pass_over_cards(request):
             await self._mark(_EPOCH, epoch)
         return epoch

@@ -94,7 +94,7 @@ class Job:
         self._interrupt: Callable[[], object] | None = None
 
     def cancel(self) -> None:
-        """Called by the work itself, it only sets `cancelled`, or the clean-up would be hit."""
+        """Called by the work itself, it only sets `cancelled`, so that its clean-up can await."""
         self.cancelled = True
         if self._interrupt is not None and not self._was_interrupted:
             self._was_interrupted = True
@@ -142,7 +142,7 @@ class Job:
             task = cast(asyncio.Task[None], asyncio.current_task())
             self._interrupt = lambda: asyncio.current_task() is task or task.cancel()
             if self.cancelled:
-                # Not at once: if the work never suspends, it would be the clean-up that is hit.
+                # Not at once: if the work never suspends, its clean-up would be cancelled.
                 asyncio.get_running_loop().call_soon(self.cancel)
             await work()
 

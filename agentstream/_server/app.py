@@ -33,12 +33,12 @@ from ..history import History
 from ..stores import MemoryStore, Store
 from .chat_routes import ChatRoutes
 from .chats import Chats, forbidden
-from .conversation import Conversation, PostedConversation
+from .conversation import Conversation, PostedConversation, Requester
 from .follower import follow
 from .http import NO_STORE, ChunkStream, checked_chat_id, checked_text, read_body
 from .producer import Producer
-from .routes import CHAT, Endpoint, fastapi_router, starlette_routes
-from .runs import Adopt, Requester, Runs
+from .routes import CHAT, Endpoint, fastapi_router, starlette_routes, when_responding
+from .runs import Adopt, Runs
 from .settings import Settings
 from .stored_chat import asking
 
@@ -161,6 +161,7 @@ class ChatApp:
         fields = decode_body({"id": chat_id, "messages": [ui_message(given, 0)]}, self._limits)
         if fields["messages"][0]["role"] != "user":
             raise ValueError("message must be a string, or a message with the role 'user'")
+        owner = None if owner is None else checked_text("owner", owner)
         requester = Requester(self._checked_id(chat_id), owner, context)
         if self._chats is not None and owner is None:
             if (chat := await asking(self._chats.history.chat(chat_id))) is None:
@@ -209,8 +210,12 @@ class ChatApp:
         body, http = await read_body(http, self._limits)
         fields = await off_loop_if_large(len(body), partial(decode_body, body, self._limits))
         requester, _ = await self._admit(http, fields.get("id"))
-        producer = await self._start(replace(requester, arrived=arrived), fields, len(body))
-        return self._hosting(producer, lambda adopt: producer.read())
+
+        async def answer() -> ASGIApp:
+            producer = await self._start(replace(requester, arrived=arrived), fields, len(body))
+            return self._hosting(producer, lambda adopt: producer.read())
+
+        return when_responding(answer)
 
     async def _start(self, requester: Requester, fields: dict[str, Any], size: int) -> Producer:
         settings = self._settings
@@ -223,18 +228,14 @@ class ChatApp:
         else:
             read = partial(read_request, fields, settings.keys, settings.approval_ttl)
             request = await off_loop_if_large(size, read)
-            propose = partial(PostedConversation.checked, request, settings.store)
-        asks = request.continued is None
-        return await self._runs.start(
-            requester,
-            propose,
-            asks=asks,
-            is_new=asks and request.trigger == "submit-message",
-            size=size,
-        )
+            propose = partial(PostedConversation.checked, request, settings.store, size)
+        return await self._runs.start(requester, request, propose)
 
     async def _resume(self, http: Request) -> ASGIApp:
         requester, exists = await self._admit(http, http.path_params["chat_id"])
+        return when_responding(partial(self._follow, requester, exists))
+
+    async def _follow(self, requester: Requester, exists: bool) -> ASGIApp:
         settings, chats, chat_id = self._settings, self._chats, requester.chat_id
         run_id = await settings.store.running(chat_id) if exists else None
         producer = None
@@ -253,6 +254,7 @@ class ChatApp:
         )
 
     async def _stop(self, http: Request) -> ASGIApp:
+        arrived, stops = time.monotonic(), self._runs.early_stops
         body, http = await read_body(http, self._limits)
         requester, exists = await self._admit(http, http.path_params["chat_id"])
         named = None
@@ -260,13 +262,13 @@ class ChatApp:
             named = checked_text(
                 "messageId", decode_body(body[:4096], self._limits).get("messageId")
             )
-        await self._runs.stop_when_it_comes(requester, named)
+        await stops.add(replace(requester, arrived=arrived), named)
         # Its send may have stored the chat just now, too late to see the Stop.
         if exists or (await self._admit(http, requester.chat_id))[1]:
             if await self._runs.stop(requester.chat_id, named) and named:
-                await self._runs.stop_has_met(requester, named)
+                await stops.withdraw(requester, named)
             if self._chats is not None:
-                await self._chats.stop_lost(requester.chat_id)
+                await self._chats.stop_lost(requester.chat_id, named)
         return Response(status_code=204)
 
     def _hosting(self, producer: Producer | None, chunks: Callable[[Adopt], Any]) -> ASGIApp:
@@ -309,6 +311,6 @@ class ChatApp:
     def _checked_id(self, chat_id: object) -> str:
         if self._chats is None:
             return checked_chat_id(chat_id)
-        if (id := checked_text("id", chat_id)).endswith("/stream"):
-            raise RequestError("id must not end in /stream, which is a route of its own.")
+        if (id := checked_text("id", chat_id)).endswith("/stream") or "\n" in id:
+            raise RequestError("id must fit a route: no line break, and no /stream at its end.")
         return id

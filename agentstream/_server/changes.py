@@ -9,7 +9,7 @@ from .._approvals.errors import passed_over
 from .._approvals.ids import exact_input
 from .._base.errors import RequestError
 from .._wire.browser import same_in_browser
-from .._wire.messages import MessagePart, ShownCall, is_tool, shown_calls
+from .._wire.messages import MessagePart, Ongoing, ShownCall, is_tool, shown_calls
 from .._wire.parts import UIMessage
 from .._wire.request import ChatRequest, ToolOutput
 
@@ -83,7 +83,9 @@ def _regenerate(posted: ChatRequest, stored: list[UIMessage], at: int) -> Change
 
 def _continue(posted: ChatRequest, stored: list[UIMessage], outcome: str | None) -> Change:
     message = {**stored[-1], "parts": [dict(part) for part in stored[-1]["parts"]]}
-    request = replace(posted, messages=[*stored[:-1], message], decisions=[], tool_outputs=[])
+    request = replace(
+        posted, messages=Ongoing([*stored[:-1], message]), decisions=[], tool_outputs=[]
+    )
     ours = {call.wire_id: call for call in shown_calls(message)}
     theirs = {call.wire_id: call for call in posted._calls}
     outdated = None

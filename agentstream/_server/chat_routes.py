@@ -15,8 +15,8 @@ from .._base.limits import Limits
 from .._wire.request import decode_body
 from ..history import Chat
 from .chats import Chats
+from .conversation import Requester
 from .http import NO_STORE, checked_text, read_body
-from .runs import Requester
 from .stored_chat import asking
 
 _DEFAULT_PAGE, _LONGEST_PAGE = 50, 200
@@ -44,6 +44,8 @@ class ChatRoutes:
         )
 
     async def load(self, http: Request) -> Response:
+        if not http.path_params["chat_id"]:
+            return await self.list(http)
         chat, is_running = await self._chats.load(await self._known_chat(http))
         if chat.header is None:
             raise _unknown()

@@ -1,8 +1,9 @@
 """What a run needs from whoever owns its conversation: the browser, or a history."""
 
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 import anyio
@@ -17,6 +18,16 @@ from .._wire.request import ChatRequest
 from ..stores import Store, StoreError
 
 _SECONDS_FOR_STORE = 2.0
+
+
+@dataclass(frozen=True, slots=True)
+class Requester:
+    """Who asks for a turn."""
+
+    chat_id: str
+    owner: str | None
+    context: Any
+    arrived: float = field(default_factory=time.monotonic)
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,9 +79,14 @@ class Conversation(Protocol):
     is_stored: bool
     question_id: str
     answer_id: str
+    size: int
+    """About how many bytes its messages take."""
 
-    async def claim(self, run_id: str) -> Plan | None:
-        """Begin the turn, with the chat's lease held. None if the chat has changed meanwhile."""
+    async def plan(self) -> Plan:
+        """It is called with the chat's lease held, and `claim` follows."""
+
+    async def claim(self, run_id: str) -> bool:
+        """Begin the turn. False if the chat has changed meanwhile."""
 
     async def save(self, progress: Progress) -> None:
         """Raises `StoreError`. Unless it `is_stored`, it is called only at the turn's end."""
@@ -81,19 +97,23 @@ class PostedConversation:
 
     is_stored = False
 
-    def __init__(self, request: ChatRequest, store: Store) -> None:
+    def __init__(self, request: ChatRequest, store: Store, size: int) -> None:
+        self.size = size
         self.question_id = question_id(request.messages)
         self.answer_id = answer_id(request.continued)
         self._approvals = Approvals(store, request)
 
     @classmethod
-    async def checked(cls, request: ChatRequest, store: Store) -> "PostedConversation":
+    async def checked(cls, request: ChatRequest, store: Store, size: int) -> "PostedConversation":
         """Refuses a late answer before the lease is taken."""
-        conversation = cls(request, store)
+        conversation = cls(request, store, size)
         await conversation._approvals.check()
         return conversation
 
-    async def claim(self, run_id: str) -> Plan:
+    async def claim(self, run_id: str) -> bool:
+        return True
+
+    async def plan(self) -> Plan:
         request = await self._approvals.spend()
         in_doubt = (call for call in request._calls if call.approval_id in self._approvals.in_doubt)
         return Plan.failing_calls(request, {c.wire_id: UNKNOWN_OUTCOME_TEXT for c in in_doubt})

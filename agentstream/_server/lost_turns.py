@@ -50,11 +50,16 @@ class LostTurn:
             message = await off_loop_if_large(len(log), lambda: _caught_up(message, log, settings))
         return cls(settings, chat, with_calls_failed(message, {}), log)
 
+    @property
+    def has_ended(self) -> bool:
+        """Its readers were given an ending, and only the last write failed."""
+        return self._log is not None and self._log.endswith(DONE)
+
     async def close(self, *, stopped: bool) -> bool:
         """False if someone else has written to the chat meanwhile."""
         chat, log, message = self._chat, self._log or b"", self._message
         ending: list[Part] = []
-        if not log.endswith(DONE):  # It is, if only the last write failed.
+        if not self.has_ended:
             request = ChatRequest(chat_id=chat.id, messages=[message])
             translator = self._settings.translator(request, silent=True, spent=chat.state.usage)
             recorder, outline = translator.record(), Outline()

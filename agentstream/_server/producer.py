@@ -21,7 +21,7 @@ from .._wire.parts import Part
 from .._wire.restate import restated
 from .._wire.sse import DONE, delta_template, encode_frames
 from ..stores import StoreError
-from .conversation import Conversation, Plan, Progress
+from .conversation import Conversation, Plan, Progress, Requester
 from .log import Log
 from .mirror import Mirror
 from .settings import Settings
@@ -34,11 +34,13 @@ class Opening:
     """A turn that is ready to run. Making one takes time in step with the continued message."""
 
     def __init__(
-        self, settings: Settings, plan: Plan, answer_id: str, context: Any, owner: str | None
+        self, settings: Settings, plan: Plan, answer_id: str, requester: Requester
     ) -> None:
         config, continued = settings.config, plan.request.continued
         translator = settings.translator(plan.request, message_id=answer_id, spent=plan.spent)
-        self.run = config._run(plan.for_agent, context, settings.interaction, translator, owner)
+        self.run = config._run(
+            plan.for_agent, requester.context, settings.interaction, translator, requester.owner
+        )
         events = run_events(config, self.run, plan.first_events, starts_agent=plan.starts_agent)
         self.turn = Turn(events, translator)
         self.for_sender = encode_frames(self.turn.opening[:1])

@@ -33,15 +33,28 @@ class Endpoint:
     """The JSON types of its fields, for the OpenAPI page."""
 
     async def respond(self, request: Request) -> Response:
-        # `useChat` shows the body of a refusal as its error's message.
-        try:
-            app = await self.handle(request)
-        except RequestError as error:
-            return _refusal(str(error), error.status_code)
-        except StoreError as error:
-            log.error("A request was refused: %s", error)
-            return _refusal(_UNAVAILABLE, 503)
+        app = await _or_refusal(self.handle(request))
         return app if isinstance(app, Response) else _AppResponse(app)
+
+
+def when_responding(make: Callable[[], Awaitable[ASGIApp]]) -> ASGIApp:
+    """For what begins a run. A framework may drop a response unsent, and the run would be stuck."""
+
+    async def respond(scope: Scope, receive: Receive, send: Send) -> None:
+        await (await _or_refusal(make()))(scope, receive, send)
+
+    return respond
+
+
+async def _or_refusal(making: Awaitable[ASGIApp]) -> ASGIApp:
+    """`useChat` shows the body of a refusal as its error's message."""
+    try:
+        return await making
+    except RequestError as error:
+        return _refusal(str(error), error.status_code)
+    except StoreError as error:
+        log.error("A request was refused: %s", error)
+        return _refusal(_UNAVAILABLE, 503)
 
 
 class _AppResponse(Response):

@@ -34,6 +34,7 @@ class TurnRecord:
     size: int = 0
     outcome: str | None = "success"
     """None while the turn is open: it is running, or it has lost its worker."""
+    asked_by: str = ""
     runs: Sequence[str] = ()
     """The turn's runs whose logs join without a gap. Each took over from the one before."""
     logged_bytes: int = 0

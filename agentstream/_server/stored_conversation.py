@@ -22,6 +22,7 @@ class StoredConversation:
     ) -> None:
         """`kept` stored messages stay as they are, and `state` is what the turn begins with."""
         self.question_id = question_id(plan.request.messages)
+        self.size = chat.state.size
         self.answer_id = answer_id(plan.request.continued)
         self._chat, self._plan, self._kept, self._state, self._owner = (
             chat,
@@ -38,7 +39,7 @@ class StoredConversation:
         request: ChatRequest = change.request
         if request.continued is None:
             chat.check_room(request.messages[change.kept :], limits)
-        state = TurnRecord(outcome=None)
+        state = TurnRecord(outcome=None, asked_by=owner)
         if recover:
             fits = len(dumps(request.extra)) <= _MOST_EXTRA_BYTES
             # Until the first write, the message has these calls' inputs without their edits.
@@ -46,15 +47,15 @@ class StoredConversation:
             state = replace(state, started=edited, extra=request.extra if fits else {})
         return cls(chat, Plan(request, request, change.missed), change.kept, state, owner)
 
-    async def claim(self, run_id: str) -> Plan | None:
+    async def plan(self) -> Plan:
+        return self._plan
+
+    async def claim(self, run_id: str) -> bool:
         request = self._plan.request
         answer = request.continued or {"id": self.answer_id, "role": "assistant", "parts": []}
         state = replace(self._state, runs=[*self._state.runs, run_id])
         new, in_place = [*request.history[self._kept :], answer], request.continued is not None
-        written = await self._chat.write(
-            self._kept, new, state, in_place=in_place, owner=self._owner
-        )
-        return self._plan if written else None
+        return await self._chat.write(self._kept, new, state, in_place=in_place, owner=self._owner)
 
     async def save(self, progress: Progress) -> None:
         chat, before = self._chat, self._chat.state

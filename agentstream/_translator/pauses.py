@@ -9,7 +9,18 @@ from .._wire.browser import same_in_browser
 from .._wire.messages import DENIED_TEXT
 from .._wire.parts import Part, SdkVersion, ToolApprovalResponse
 from .._wire.request import Card, CardSigner, PendingApproval
-from .call import APPROVED, DENIED, DORMANT, DRAFT, GATED, RUNNING, UNKNOWN_TOOL, Call, same_input
+from .call import (
+    APPROVED,
+    DENIED,
+    DORMANT,
+    DRAFT,
+    GATED,
+    RUNNING,
+    SETTLED,
+    UNKNOWN_TOOL,
+    Call,
+    same_input,
+)
 from .calls import Calls
 from .extras import Extras
 from .ledger import Ledger
@@ -191,7 +202,7 @@ class Pauses:
         handed: dict[Call, None] = {}
         for id, name in self._for_browser.items():
             call = self._ledger.by_id[id]
-            if call.state is GATED:
+            if call.state in (GATED, SETTLED, DENIED):
                 continue
             self._calls.parse_pieces(call)
             if call.state is not DRAFT and call.step != self._steps.current:

@@ -24,6 +24,10 @@ OWN_METADATA = "agentstream"
 _USE_SUFFIX = re.compile(r"__use\d+\Z")
 
 
+class Ongoing(list[UIMessage]):
+    """A chat in which the model is to speak next, even if the last message is its own."""
+
+
 def new_message_id() -> str:
     return f"msg-{secrets.token_hex(12)}"
 

@@ -2,7 +2,15 @@
 
 from collections.abc import Iterable, Mapping
 
-from .messages import DENIED_TEXT, NO_RESULT_TEXT, MessagePart, ShownCall, shown_calls
+from .messages import (
+    DENIED_TEXT,
+    NO_RESULT_TEXT,
+    UNKNOWN_OUTCOME_TEXT,
+    MessagePart,
+    ShownCall,
+    as_object,
+    shown_calls,
+)
 from .parts import UIMessage
 
 _OF_A_RUNNING_CALL = ("output", "preliminary", "providerExecuted", "rawInput", "approval")
@@ -46,14 +54,29 @@ def _closed(call: ShownCall) -> MessagePart:
         closed["approval"] = approval
         if call.approved is False:
             return closed | {"state": "output-denied"}
-    error = DENIED_TEXT if call.approved is False else NO_RESULT_TEXT
+    # The request that carried an approval may have arrived, though its response did not.
+    is_approved = call.approved or as_object(approval).get("approved") is True
+    error = (
+        DENIED_TEXT
+        if call.approved is False
+        else UNKNOWN_OUTCOME_TEXT
+        if is_approved
+        else NO_RESULT_TEXT
+    )
+    return closed | {"state": "output-error", "errorText": error}
+
+
+def _failed(call: ShownCall, error: str) -> MessagePart:
+    closed = _closed(call)
+    if call.approved is False:  # That denial came too late.
+        closed.pop("approval", None)
     return closed | {"state": "output-error", "errorText": error}
 
 
 def with_calls_failed(message: UIMessage, errors: Mapping[str, str]) -> UIMessage:
     """A copy in which its text is done, and the calls with these ids have these errors."""
     failed = {
-        id(call.part): _closed(call) | {"state": "output-error", "errorText": errors[call.wire_id]}
+        id(call.part): _failed(call, errors[call.wire_id])
         for call in shown_calls(message)
         if call.wire_id in errors
     }

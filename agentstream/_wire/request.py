@@ -10,7 +10,7 @@ from .._base.errors import RequestError
 from .._base.json import TooManyValues, loads
 from .._base.limits import DEFAULT_LIMITS, Limits
 from .browser import as_given
-from .messages import ShownCall, is_tool, shown_calls, text_of
+from .messages import Ongoing, ShownCall, is_tool, shown_calls, text_of
 from .parts import UIMessage
 
 _TRIGGERS = ("submit-message", "regenerate-message")
@@ -218,7 +218,7 @@ def read_fields(fields: dict[str, Any], *, needs_id: bool) -> ChatRequest:
     end = _end_of_turn(messages, message_id) if trigger == "submit-message" else len(messages)
     request = ChatRequest(
         chat_id=chat_id,
-        messages=messages[:end],
+        messages=Ongoing(messages[:end]),
         trigger=trigger,
         message_id=message_id,
         _later=messages[end:],

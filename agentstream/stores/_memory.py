@@ -1,7 +1,7 @@
 """A store for one process."""
 
 from collections import OrderedDict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from time import monotonic
@@ -12,6 +12,7 @@ from ._store import PAGE_BYTES, PAGE_CHUNKS, Lease, Page, StoreError, Topic
 
 _BYTES_PER_LOG = 1024
 """What even an empty log counts for."""
+_SECONDS_PER_MARK_BETWEEN_SWEEPS = 1e-5
 
 
 @dataclass(slots=True)
@@ -51,6 +52,7 @@ class MemoryStore:
         self._max_bytes = max_bytes
         self._max_marks = max_approvals
         self._size = 0
+        self._next_sweep = 0.0
         self._listeners = Listeners()
         self._holders: dict[str, str] = {}
         # Each in the order in which its entries expire.
@@ -113,7 +115,7 @@ class MemoryStore:
         before, end = marks.get(key := (chat_id, name), (0, 0.0))
         before *= end > now
         if level > before:
-            if key not in marks and len(marks) >= self._max_marks:
+            if key not in marks and len(marks) >= self._max_marks and not self._sweep(now):
                 raise StoreError("MemoryStore is full (max_approvals)")
             marks[key] = level, now + ttl
             marks.move_to_end(key)
@@ -124,9 +126,17 @@ class MemoryStore:
         with self._listeners.added(f"{topic}:{chat_id}", wake):
             yield lambda: True
 
-    async def _forget(self, chat_id: str) -> None:
+    async def _forget(self, chat_id: str, run_ids: Iterable[str]) -> None:
         for key in [key for key in self._ended if key[0] == chat_id]:
             self._size -= self._ended.pop(key).size
+
+    def _sweep(self, now: float) -> bool:
+        """Short-lived marks wait behind long-lived ones. True if that has made room."""
+        if now >= self._next_sweep:
+            self._next_sweep = now + len(self._marks) * _SECONDS_PER_MARK_BETWEEN_SWEEPS
+            for key in [key for key, (_, end) in self._marks.items() if end <= now]:
+                del self._marks[key]
+        return len(self._marks) < self._max_marks
 
     def _expire(self) -> None:
         now = monotonic()

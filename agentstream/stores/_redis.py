@@ -17,6 +17,7 @@ import hashlib
 import math
 import secrets
 from base64 import b64decode, b64encode
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, cast
 
@@ -179,9 +180,9 @@ class RedisStore:
     def _listen(self, chat_id: str, topic: Topic, wake: Wake) -> Listening:
         return self._subscriber.listening(self._keys(chat_id, [topic])[0], wake)
 
-    async def _forget(self, chat_id: str) -> None:
-        [index] = self._keys(chat_id, ["keys"])
-        for key in [*await self._pipeline.send("ZRANGE", index, 0, -1), index]:
+    async def _forget(self, chat_id: str, run_ids: Iterable[str]) -> None:
+        index, *logs = self._keys(chat_id, ["keys", *(f"log:{id}" for id in run_ids)])
+        for key in [*await self._pipeline.send("ZRANGE", index, 0, -1), *logs, index]:
             await self._pipeline.send("DEL", key)
 
     def _note_key(self, chat_id: str, key: str, seconds: float) -> None:

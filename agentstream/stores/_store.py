@@ -1,6 +1,6 @@
 """What `ChatApp` asks of a store. No method waits for anything but its own reply."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Literal, NamedTuple, Protocol
 
@@ -70,7 +70,10 @@ def listen(store: Store, chat_id: str, topic: Topic, wake: Callable[[], object])
     return method(chat_id, topic, wake) if method else nullcontext(lambda: False)
 
 
-async def forget(store: Store, chat_id: str) -> None:
-    """Drop a deleted chat's logs and paused runs. A store that cannot lets them expire."""
+async def forget(store: Store, chat_id: str, run_ids: Iterable[str]) -> None:
+    """Drop a deleted chat's logs and paused runs. A store that cannot lets them expire.
+
+    It knows the runs that have ended, and `run_ids` adds those whose worker died.
+    """
     if method := getattr(store, "_forget", None):
-        await method(chat_id)
+        await method(chat_id, run_ids)

@@ -8,14 +8,17 @@ import pytest
 
 from agentstream import (
     ChatApp,
+    RunConfig,
     allow_all,
     events as e,
     parse_request,
     reduce_events,
     sse_stream,
+    tool,
     ui_message_stream,
 )
 from agentstream._wire.messages import UNKNOWN_OUTCOME_TEXT, shown_calls
+from agentstream.sources import openai_chat
 from agentstream.stores import MemoryStore
 from agentstream.testing import ChatClient, HTTPError
 from agentstream.testing._javascript import through_javascript
@@ -170,3 +173,49 @@ def test_random_sequences(client, target, tmp_path):
                 else:
                     assert load(person.id) == before
     assert {200, 409} <= statuses and paid(tmp_path)
+
+
+@pytest.mark.parametrize("first", ["approve", "deny"])
+async def test_a_card_that_was_asked_again_cannot_be_answered_under_its_old_id(first):
+    ran = []
+
+    async def agent(run):
+        yield e.tool_call("c", "pay", {})
+        async for event in run.call_tools():
+            yield event
+        yield "Done."
+
+    pay = tool(name="pay", needs_approval=True)(lambda: ran.append(1))
+    await (
+        one := ChatClient(app := ChatApp(RunConfig(agent, tools=[pay]), authorize=allow_all))
+    ).send("Go")
+    other = ChatClient(app, id=one.id, messages=copy.deepcopy(one.messages))
+    await one.send(), await getattr(one, first)()
+    with pytest.raises(HTTPError, match="409"):
+        await other.approve()
+    assert len(ran) == (first == "approve")
+
+
+@pytest.mark.parametrize("first", ["approve", "deny"])
+async def test_a_stale_tabs_next_question_does_not_tell_the_model_that_a_call_never_ran(
+    tmp_path, first
+):
+    told = []
+    app = ChatApp(
+        ledger_config(tmp_path),
+        authorize=allow_all,
+        on_finish=lambda m, o, run: told.append(run.request),
+    )
+    await (one := ChatClient(app)).send("pay")
+    other = ChatClient(app, id=one.id, messages=copy.deepcopy(one.messages), auto_send=False)
+    await getattr(one, first)(), await other.deny(), await other.send("hello")
+    [result] = [m["content"] for m in openai_chat.to_messages(told[-1]) if m["role"] == "tool"]
+    assert result == (UNKNOWN_OUTCOME_TEXT if first == "approve" else "The call was denied.")
+
+
+def test_a_browser_call_that_turns_out_to_repeat_a_settled_one_is_not_handed_off():
+    part = {"type": "tool-t", "toolCallId": "a", "input": {"x": 1}, "state": "approval-responded"}
+    part["approval"] = {"id": "a", "approved": True}
+    request = parse_request(body({"id": "m", "role": "assistant", "parts": [part]}))
+    parts = translate([e.browser_call("b", "t", {"x": 1}), e.tool_result("a", 1)], request=request)
+    assert [part["type"] for part in parts if "toolCallId" in part] == ["tool-output-available"]

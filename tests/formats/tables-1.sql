@@ -8,7 +8,7 @@ CREATE TABLE agentstream_chats (
 	state TEXT NOT NULL,
 	PRIMARY KEY (id)
 );
-INSERT INTO "agentstream_chats" VALUES('frozen','u7','First try',1798219332540606,'de1da09a0fb8d791','{"size": 835, "outcome": "paused", "runs": ["08ddf700a3c6cb231b43082f-1d813932b06f-f7fd0800b435"], "logged_bytes": 389, "ending": "data: {\"type\":\"finish-step\"}\n\ndata: {\"type\":\"finish\",\"finishReason\":\"other\"}\n\n", "usage": {}, "started": null, "is_stopping": false, "attempts": 0, "extra": {}}');
+INSERT INTO "agentstream_chats" VALUES('frozen','u7','First try',1798219332540606,'de1da09a0fb8d791','{"size": 835, "outcome": "paused", "asked_by": "u7", "runs": ["08ddf700a3c6cb231b43082f-1d813932b06f-f7fd0800b435"], "logged_bytes": 389, "ending": "data: {\"type\":\"finish-step\"}\n\ndata: {\"type\":\"finish\",\"finishReason\":\"other\"}\n\n", "usage": {}, "started": null, "is_stopping": false, "attempts": 0, "extra": {}}');
 CREATE TABLE agentstream_format (
 	version INTEGER NOT NULL,
 	PRIMARY KEY (version)

@@ -15,7 +15,7 @@ from agentstream.stores import MemoryStore, RedisStore
 from tests.servers import serve
 
 from .errand import TEXT, errand_config
-from .owned import Faulty, owned, stored, tab, texts
+from .owned import Faulty, http, owned, stored, tab, texts
 from .sequences import essence
 
 
@@ -184,3 +184,29 @@ async def test_three_attempts_without_progress_end_the_turn(history):
     reply = await tab(app).resume()
     assert reply.message["metadata"]["error"]["code"] == "producer_lost"
     assert (await stored(app))["messages"][1] == reply.message
+
+
+async def test_a_takeover_keeps_the_user_who_asked(history):
+    await died(history, [], "Then")
+    app = owned(lambda run: run.owner, history, recover=True, authorize=lambda *_: True)
+    assert (await tab(app, headers={"user": "viewer"}).resume()).text.endswith("ann")
+
+
+async def test_a_turn_whose_last_write_failed_is_not_run_again(history):
+    writes, outcomes = [], []
+    faulty = Faulty(history, lambda name: name == "save" and (writes.append(1) or len(writes) == 2))
+    app = owned(
+        lambda run: "Hi",
+        faulty,
+        recover=True,
+        on_finish=lambda _, outcome: outcomes.append(outcome),
+    )
+    await (chat := tab(app)).send("Go")
+    assert ((await tab(app).resume()).status, outcomes) == (204, ["failed"])
+    assert (await stored(app))["messages"] == chat.messages
+
+
+async def test_a_stop_for_another_message_spares_a_lost_turn(history):
+    async with http(app := await died(history, [], "Then")) as client:
+        await client.post("/chat/stop", json={"messageId": "other"})
+    assert (await tab(app).resume()).text == TEXT

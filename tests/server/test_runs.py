@@ -5,6 +5,7 @@ import logging
 import threading
 
 import pytest
+from fastapi import Depends, FastAPI, HTTPException
 
 from agentstream import ChatApp, RequestError, RunConfig, allow_all, events as e, tool
 from agentstream._server import producer
@@ -224,3 +225,38 @@ async def test_every_log_record_of_a_run_has_its_ids(caplog):
     logging.getLogger("agentstream").error("Of no run")
     *ours, other = [(record.chat_id, record.run_id) for record in caplog.records]
     assert (len(ours), len(set(ours)), ours[0][0], other) == (4, 1, "chat", (None, None))
+
+
+async def test_a_send_that_is_refused_interrupts_nothing(history):
+    job = await (slow := Slow()).running(app := owned(slow, history, when_busy="interrupt"))
+    with pytest.raises(RequestError, match="may not"):
+        await app.run("chat", "Hi", owner="bob")
+    slow.go_on.set()
+    assert (await job).outcome == "success"
+
+
+async def test_drain_ends_a_run_that_was_still_starting(history, monkeypatch):
+    save, saving = history.save, asyncio.Event()
+
+    async def slow_save(*arguments):
+        saving.set(), await asyncio.sleep(0.05)
+        return await save(*arguments)
+
+    monkeypatch.setattr(history, "save", slow_save)
+    job = asyncio.create_task((app := owned(Slow(), history)).run("chat", "slow", owner="ann"))
+    await saving.wait(), await app.drain(0)
+    assert (await job).failure.code == "producer_lost"
+
+
+async def test_a_response_that_the_framework_drops_begins_no_run(history):
+    def fails_to_commit():
+        yield
+        raise HTTPException(500)
+
+    api, app = FastAPI(), owned(Slow(), history)
+    api.include_router(
+        app.router(), prefix="/api/chat", dependencies=[Depends(fails_to_commit, scope="function")]
+    )
+    with pytest.raises(HTTPError, match="500"):
+        await ChatClient(api, id="chat").send("Hi")
+    assert (await tab(app).send("Hi")).text == "Hi:end"

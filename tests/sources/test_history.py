@@ -6,10 +6,12 @@ from base64 import b64encode
 
 import pytest
 
-from agentstream import RunConfig, RunInput, run_agent, tool
+from agentstream import RunConfig, RunInput, parse_request, run_agent, tool
+from agentstream.sources import openai_chat
 from tests.sources import providers as wire
 from tests.sources.history_rules import NAME, RULES
 from tests.sources.providers import ANTHROPIC, CHAT, PROVIDERS, RESPONSES, show
+from tests.support import USER
 
 PNG = b64encode(b"\x89PNG\r\n\x1a\n" + bytes(range(256))).decode()
 STEP = {"type": "step-start"}
@@ -54,7 +56,7 @@ SHAPES = {
 
 @pytest.mark.parametrize("messages", SHAPES.values(), ids=SHAPES)
 def test_any_chat_gets_an_acceptable_shape(provider, messages):
-    RULES[provider](provider.source.to_messages(messages))
+    RULES[provider](provider.source.to_messages(parse_request({"messages": messages}).messages))
 
 
 def test_a_system_message_neither_parts_a_pair_nor_follows_a_result():
@@ -185,3 +187,16 @@ async def test_an_agent_that_retries_does_not_run_the_calls_of_the_dropped_reply
 
     await run_agent(RunConfig(agent, tools=[wipe]), RunInput("Wipe"))
     assert wiped == ["c"]
+
+
+def test_only_an_answer_that_is_to_go_on_is_asked_to():
+    chat = [
+        USER,
+        answer := {"id": "a", "role": "assistant", "parts": [{"type": "text", "text": "Hello"}]},
+    ]
+    stopped = [USER, answer | {"metadata": {"cancelled": True}}]
+    last = [
+        openai_chat.to_messages(each)[-1]["role"]
+        for each in (chat, stopped, parse_request({"messages": chat}))
+    ]
+    assert last == ["assistant", "user", "user"]

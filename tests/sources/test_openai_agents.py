@@ -16,6 +16,7 @@ from agents.testing import assistant_message
 from openai.types.responses import ResponseOutputRefusal
 
 from agentstream import parse_request, reduce_events
+from agentstream._wire.messages import UNKNOWN_OUTCOME_TEXT
 from agentstream.sources import openai_agents
 from agentstream.sources.paused import InMemory
 from tests.sources.chats import calls, code
@@ -211,4 +212,4 @@ def test_to_messages_closes_every_card():
     )
     *_, user, call, output = openai_agents.to_messages(request)
     assert [part["type"] for part in user["content"]] == ["input_image", "input_text"]
-    assert (call["call_id"], output["output"]) == ("c", "The call ended without a result.")
+    assert (call["call_id"], output["output"]) == ("c", UNKNOWN_OUTCOME_TEXT)

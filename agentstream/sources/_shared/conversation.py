@@ -1,11 +1,11 @@
 """A chat's history as a model sees it. Each source respells this as its own messages."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeVar
 
 from ..._base.json import dumps
-from ..._wire.messages import ShownCall, as_object, shown_calls
+from ..._wire.messages import Ongoing, ShownCall, as_object, shown_calls
 from ..._wire.parts import UIMessage
 from ..._wire.repair import repair_history
 from ..._wire.request import ChatRequest
@@ -69,6 +69,8 @@ class Step:
     items: list[Item]
     adjoins: bool = False
     """It follows the step before it in one message, and no turn is known to have ended between."""
+    awaits_user: bool = False
+    """It ends a finished answer at the end of a list, to which the caller adds the next prompt."""
 
     @property
     def calls(self) -> list[PastCall]:
@@ -95,13 +97,25 @@ def as_text(output: Any) -> str:
 
 def read_steps(history: History, *, keep_system: bool = False) -> list[Step]:
     """Anyone can post a system message, so those are dropped unless `keep_system`."""
-    messages = repair_history(history.messages if isinstance(history, ChatRequest) else history)
-    return [
+    given = history.messages if isinstance(history, ChatRequest) else list(history)
+    messages = repair_history(given)
+    steps = [
         step
         for message in messages
         if keep_system or message["role"] != "system"
         for step in _steps(message, is_last=message is messages[-1])
     ]
+    if steps and not isinstance(history, ChatRequest | Ongoing) and _is_finished(given[-1]):
+        steps[-1] = replace(steps[-1], awaits_user=True)
+    return steps
+
+
+def _is_finished(message: UIMessage) -> bool:
+    metadata = as_object(message.get("metadata"))
+    is_cut = any(part.get("state") == "streaming" for part in message["parts"])
+    return message["role"] == "assistant" and not (
+        is_cut or metadata.get("error") or metadata.get("cancelled")
+    )
 
 
 def spell(
@@ -121,6 +135,7 @@ def spell(
     """
     messages: list[Message] = []
     last: Literal["user", "reply", "results"] | None = None
+    steps = list(steps)
     for step in _whole_replies(steps, is_answered):
         if step.role == "assistant":
             if said := list(assistant(step)):
@@ -137,7 +152,7 @@ def spell(
                 last = "user"
             else:
                 messages.append(system(step.text))
-    return [*messages, user(GO_ON)] if last == "reply" else messages
+    return [*messages, user(GO_ON)] if last == "reply" and not steps[-1].awaits_user else messages
 
 
 def _has_file(step: Step) -> bool:

@@ -14,7 +14,7 @@ from ..._base.limits import DEFAULT_LIMITS
 from ..._base.values import TooLarge, plain
 from ..._wire.arguments import parse_arguments
 from ..._wire.browser import canonical
-from ..._wire.messages import agent_id
+from ..._wire.messages import Ongoing, agent_id
 from ..._wire.parts import UIMessage
 from ..._wire.request import ChatRequest
 from .conversation import History, PastCall, as_text
@@ -54,7 +54,9 @@ def note_spelling(call_id: str, value: Any, text: str, usual: Style) -> Iterator
 
 
 def messages_of(history: History) -> list[UIMessage]:
-    return history.messages if isinstance(history, ChatRequest) else list(history)
+    if isinstance(history, ChatRequest):
+        return Ongoing(history.messages)
+    return history if isinstance(history, Ongoing) else list(history)
 
 
 class Spellings:

@@ -41,7 +41,7 @@ def to_messages(
     if `allow_url` accepts that URL. Answers in a list of messages count as unverified, unless
     their request's `decisions` are given too.
     """
-    history = history if isinstance(history, ChatRequest) else list(history)
+    history = history if isinstance(history, ChatRequest | list) else list(history)
     steps = without_stray_results(read_steps(history, keep_system=keep_system))
     # One answer a request: else a forged denial could supply the arguments of an approval.
     answers = {decision.approval_id: decision for decision in (*_decisions(history), *decisions)}
