@@ -7,7 +7,8 @@ from dataclasses import replace
 
 from .._base.errors import AgentError, Failure
 from .codes import LINES, RETRYABLE, UNCLASSIFIED, default_line, is_slug
-from .evidence import Evidence, as_searchable_text, attribute, gather, own_message, related, text_of
+from .evidence import Evidence, as_searchable_text, attribute, gather, related, text_of
+from .message import own_message
 from .policy import DEFAULT_POLICY, ErrorPolicy
 from .retry_after import as_seconds
 from .scrub import REDACTED, scrub

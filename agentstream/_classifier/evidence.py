@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
+from .exceptions import types_of
+from .figures import types_in_figures
 from .retry_after import retry_after
 
 _MAX_EXCEPTIONS = 1000
@@ -21,9 +23,9 @@ _TYPE_FIELD = (
 )
 _WHOLE_MESSAGE = r"(?:^|error: )([a-z_]{1,80}+)\.? ?$"
 _AWS_EXCEPTION = r"\b([a-z]{1,60}exception)\b"
-# The LiteLLM library is not the proxy: its class names and files must not count as naming it.
+# The LiteLLM library is not the proxy: its classes, files and notes must not count as naming it.
 _LITELLM_CLASS = r"\blitellm\.(?:[\w.]{0,80}\.)?(\w{0,60}(?:error|exception)|timeout)\b"
-_LITELLM_FILE = r"/litellm/[\w/]{1,120}+\.py"
+_LITELLM_LIBRARY = r"/litellm/[\w/]{1,120}+\.py|\blitellm (?:max )?retrie[ds]\b"
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +43,10 @@ def gather(error: object, limit: int) -> Evidence:
     """The evidence in one text, mapping or exception, leaving its causes aside."""
     origin = ""
     headers = None
+    types: set[str] = set()
     if isinstance(error, BaseException):
+        with suppress(Exception):
+            types = types_of(error)
         response = attribute(error, "response")
         url = attribute(attribute(error, "request"), "url")
         origin = f"{type(error).__module__} {text_of(attribute(url, 'netloc') or '', limit)}"
@@ -58,16 +63,17 @@ def gather(error: object, limit: int) -> Evidence:
     text = as_searchable_text(error, limit).lower()
     text = re.sub(r"\\[nrt]|\s", " ", text).replace("\\", "")
     text = re.sub(" ++", " ", text)
-    types = {
+    types |= types_in_figures(text)
+    types |= {
         name
         for pattern in (_TYPE_FIELD, _WHOLE_MESSAGE, _AWS_EXCEPTION)
         for name in re.findall(pattern, text)
     }
     types |= {f"litellm.{name}" for name in re.findall(_LITELLM_CLASS, text)}
     return Evidence(
-        text=re.sub(f"{_LITELLM_CLASS}|{_LITELLM_FILE}", "llm", text),
+        text=re.sub(f"{_LITELLM_CLASS}|{_LITELLM_LIBRARY}", "llm", text),
         types=frozenset(name.rstrip(".") for name in types),
-        origin=origin.lower().replace("litellm.exceptions", "llm"),
+        origin=re.sub(r"^litellm\b", "llm", origin.lower()),
         retry_after=retry_after(headers, text),
     )
 
@@ -99,14 +105,6 @@ def as_searchable_text(value: object, limit: int) -> str:
         return text_of(value, limit)
     fields = sorted(_fields(value, limit), key=len)
     return "\n".join(fields)[:limit]
-
-
-def own_message(value: object, limit: int) -> str:
-    """The sentence in a text or a body; nothing for any other value."""
-    for _ in range(4):
-        if isinstance(value, Mapping):
-            value = value.get("message") or value.get("error") or value.get("detail")
-    return text_of(value, limit) if isinstance(value, str | bytes) else ""
 
 
 def text_of(value: object, limit: int) -> str:

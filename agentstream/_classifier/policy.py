@@ -18,7 +18,8 @@ class ErrorRule:
 
     code: str
     types: Sequence[str] = ()
-    """Values of a body's `code`, `type`, `status` or `reason` field."""
+    """Values of a body's `code`, `type`, `status` or `reason` field, or an exception's
+    `package.Class`."""
     phrases: Sequence[str] = ()
     requires: Sequence[str] = ()
     """One of these phrases must also be in the text, the exception's module or the host called."""

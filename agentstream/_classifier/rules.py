@@ -1,12 +1,15 @@
 """The refusal table. The first rule that fits wins.
 
 Money comes first, because budget and billing refusals are often typed as throttling or as a bad
-key. Then come the providers' own error types, then their sentences, and last the outages, whose
-types proxies put on anything that they do not recognise.
+key. Then come requests that can never fit, guardrails, the providers' own error types and their
+sentences. Outages and failed connections are last, because proxies put those types on anything
+that they do not recognise.
 """
 
 from functools import lru_cache
 
+from .exceptions import DROPPED, MISCONFIGURED, UNREACHABLE
+from .figures import NO_ROOM_FOR_INPUT, OVER_THE_ALLOWANCE
 from .policy import ErrorRule
 
 # fmt: off
@@ -16,6 +19,7 @@ _MODEL_API = (
     "aiplatform", "vertex", "vertexai", "bedrock", "converse", "conversestream", "invokemodel",
     "invokemodelwithresponsestream", "mistral", "mistralai", "groq", "openrouter", "deepseek",
     "cohere", "x.ai", "ollama", "litellm", "llm", "model_name", "chat/completions",
+    "cerebras", "vllm", "lm studio", "lmstudio", "llama.cpp", "modelbehaviorerror",
     "model provider", "provider returned error", "ai_apicallerror", "ai_retryerror",
     # How their SDKs introduce a body, and how their bodies begin.
     "error code: * - {", "api error occurred: status", '{"error":{', '{"error": {', "{'error': {",
@@ -60,8 +64,15 @@ _MONEY = (
                  "prompt tokens limit exceeded", "403 key limit exceeded", "key limit exceeded (",
                  "monthly spending cap", "invalid_payment_instrument", "402 insufficient balance",
                  "402 insufficient credits", "claude ai usage limit reached",
-                 "used all available credits"),
+                 "used all available credits", "model provider account has insufficient credit"),
     ),
+    # A quota of zero never refills: the plan does not include the model.
+    ErrorRule(code="provider_billing",
+              phrases=("limit: 0,", "limit: 0 please", "quota_limit_value: 0",
+                       'quota_limit_value": "0"', "quota_limit_value': '0'"),
+              requires=("quota exceeded for",), unless=_OTHER_API),
+    ErrorRule(code="provider_billing", types=("payment_required", "token_limit_exceeded"),
+              requires=("error_type", "payment_required_error")),
     # Google words its per-minute and per-day limits as OpenAI words an unpaid account.
     ErrorRule(code="provider_billing", phrases=("exceeded your current quota",),
               unless=("resource_exhausted", "resourceexhausted", "gemini-api", "quota_metric",
@@ -73,6 +84,30 @@ _MONEY = (
                  "billing account*disabled", "spend limit", "spending limit", "key limit exceeded"),
         requires=_MODEL_API,
         unless=(*_OTHER_API, "rate limit", "for url"),
+    ),
+)
+
+_OUTPUT_LIMIT = "The agent asks for a longer answer than the model allows. Lower its output limit."
+_NEVER_FITS = (
+    # Worded as a long chat or as throttling, but neither a shorter chat nor waiting helps.
+    ErrorRule(code="runner_error", line=_OUTPUT_LIMIT, types=(NO_ROOM_FOR_INPUT,)),
+    ErrorRule(code="runner_error", line=_OUTPUT_LIMIT, types=(OVER_THE_ALLOWANCE,),
+              requires=("output tokens per",)),
+    # One request is over the whole allowance, so only a shorter one helps.
+    ErrorRule(code="context_length_exceeded", types=(OVER_THE_ALLOWANCE,),
+              phrases=("request too large for",), requires=("tokens per",)),
+)
+
+_GUARDRAILS = (
+    ErrorRule(
+        code="content_filtered",
+        line="A safety check blocked this. Try rephrasing it.",
+        types=("agents.inputguardrailtripwiretriggered", "agents.outputguardrailtripwiretriggered",
+               "agents.toolinputguardrailtripwiretriggered",
+               "agents.tooloutputguardrailtripwiretriggered", "langchain.piidetectionerror",
+               "langchain_openai.openaimoderationerror", "litellm.guardrailraisedexception",
+               "litellm.blockedpiientityerror"),
+        phrases=("guardrail*triggered tripwire", "violated guardrail policy"),
     ),
 )
 
@@ -93,16 +128,29 @@ _PROXY = (
 _TYPES = (
     ErrorRule(code="context_length_exceeded",
               types=("context_length_exceeded", "request_too_large", "exceed_context_size_error",
-                     "model_context_window_exceeded", "string_above_max_length",
-                     "litellm.contextwindowexceedederror")),
+                     "model_context_window_exceeded", "litellm.contextwindowexceedederror",
+                     "litellm.requestoverdeploymenttpmerror", "langchain_core.contextoverflowerror",
+                     "pydantic_ai.modelcontextwindowexceedederror")),
+    # An id, a name or a tool's description can be too long as well.
+    ErrorRule(code="context_length_exceeded", types=("string_above_max_length", "string_too_long"),
+              requires=("].content", "].output", "invalid 'input':")),
+    ErrorRule(code="context_length_exceeded", types=("payload_too_large",),
+              requires=("error_type",)),
     ErrorRule(code="content_filtered",
               types=("content_filter", "content_policy_violation", "moderation_blocked",
                      "responsibleaipolicyviolation", "prohibited_content", "guardrail_intervened",
-                     "litellm.contentpolicyviolationerror", "blockedpromptexception")),
+                     "litellm.contentpolicyviolationerror", "blockedpromptexception",
+                     "image_content_policy_violation", "misalignment_policy_violation",
+                     "bio_policy", "cyber_policy", "pydantic_ai.contentfiltererror",
+                     "openai.contentfilterfinishreasonerror")),
+    ErrorRule(code="content_filtered", types=("refusal",), requires=("error_type",)),
     ErrorRule(code="invalid_image",
               types=("invalid_image", "invalid_image_format", "invalid_image_url",
                      "image_parse_error", "image_too_large", "invalid_base64_image",
-                     "unsupported_image_media_type")),
+                     "unsupported_image_media_type", "image_too_small", "invalid_image_mode",
+                     "image_file_too_large", "empty_image_file", "failed_to_download_image",
+                     "image_file_not_found", "unsupported_image_format", "image_download_failed")),
+    ErrorRule(code="invalid_image", types=("image_not_found",), requires=("error_type",)),
     ErrorRule(code="model_not_found",
               types=("model_not_found", "deploymentnotfound", "model_decommissioned",
                      "invalid_model", "unknown_model", "model_not_available")),
@@ -110,12 +158,18 @@ _TYPES = (
               types=("invalid_api_key", "authentication_error", "permission_error", "expired_key",
                      "api_key_invalid", "token_not_found_in_db", "key_model_access_denied",
                      "team_model_access_denied", "invalid_organization", "account_deactivated",
-                     "litellm.authenticationerror"),
+                     "litellm.authenticationerror", "wrong_api_key", "organization_restricted"),
               unless=_OTHER_API),
+    ErrorRule(code="rate_limited",
+              line="The plan's usage limit is reached. Try again when it resets.",
+              phrases=("you've hit your*limit", "reached your*usage limit",
+                       "hour limit reached", "weekly limit reached"),
+              requires=(*_MODEL_API, "limit · resets", "reached ∙ resets"), unless=_OTHER_API),
     ErrorRule(code="rate_limited",
               types=("rate_limit_exceeded", "rate_limit_error", "throttling_error",
                      "ratelimitreached", "rate_limit_reached_error", "litellm.ratelimiterror",
-                     "service_tier_capacity_exceeded"),
+                     "service_tier_capacity_exceeded", "too_many_requests_error",
+                     "too_many_tokens_error", "token_quota_exceeded", "request_quota_exceeded"),
               unless=_OTHER_API),
     ErrorRule(code="rate_limited",
               types=("resource_exhausted", "throttlingexception", "servicequotaexceededexception",
@@ -134,7 +188,9 @@ _SENTENCES = (
                  "resource has been exhausted (e.g.", "resource exhausted. please try again later",
                  "429 resource_exhausted", "exceeded your current quota", "free-models-per",
                  "requests rate limit exceeded", "service tier capacity exceeded",
-                 "no deployments available for selected model"),
+                 "no deployments available for selected model", "too many tokens processed",
+                 "limit exceeded - too many requests sent",
+                 "server is temporarily limiting requests"),
         unless=_OTHER_API,
     ),
     ErrorRule(
@@ -146,7 +202,17 @@ _SENTENCES = (
                  "input is too long for requested model", "too many input tokens",
                  "input tokens exceed the configured limit", "exceeded model token limit",
                  "reduce the length of the messages", "input token count is * but model only",
-                 "tokens*longer than the model's context length"),
+                 "tokens*longer than the model's context length",
+                 "longer than the maximum model length", "input prompt (*is too long",
+                 "model's context length is only", "greater than the context length",
+                 "context length of only", "cannot truncate prompt with n_keep",
+                 "context size has been exceeded", "input length exceeds the context length",
+                 "reached context length of", "tokens, but the model takes at most",
+                 "tokens, but the configured context size is", "context window exceeds limit",
+                 "exceeds*maximum allowed input length", "range of input length should be",
+                 "`inputs` tokens + `max_new_tokens` must be", "prompt exceeds max length",
+                 "prompt token count of*exceeds the limit", "compaction: conversation too long",
+                 "request is too large for this model"),
     ),
     ErrorRule(
         code="content_filtered",
@@ -154,7 +220,8 @@ _SENTENCES = (
                  "flagged as potentially violating", "rejected by the safety system",
                  "as a result of our safety system", "requires moderation*flagged",
                  "blocked due to safety", "content exists risk", "blockreason*safety",
-                 "block_reason*safety", "rejected by the content filter"),
+                 "block_reason*safety", "rejected by the content filter",
+                 "appears to violate our usage policy"),
     ),
     ErrorRule(
         code="invalid_image",
@@ -162,10 +229,11 @@ _SENTENCES = (
                  "image dimensions exceed*allowed size", "unable to process input image",
                  "provided image is not valid", "image does not match the provided media type",
                  "image.source.base64", "does not represent a valid image",
-                 "400 could not process image"),
+                 "400 could not process image", "attached image appears to be corrupted"),
     ),
     ErrorRule(code="invalid_image",
-              phrases=("could not process image", "invalid image", "unsupported image"),
+              phrases=("could not process image", "invalid image", "unsupported image",
+                       "image was too large"),
               requires=(*_MODEL_API, "invalid_request_error"), unless=("image reference",)),
     ErrorRule(
         code="model_not_found",
@@ -176,8 +244,16 @@ _SENTENCES = (
                  "provided model identifier is invalid", "could not resolve the foundation model",
                  "is not a valid model id", "no endpoints found for", "try pulling it first",
                  "model * has been decommissioned", "model version has reached the end of its life",
-                 "model id * with on-demand throughput isn"),
+                 "model id * with on-demand throughput isn", "no endpoints found that",
+                 "no endpoints found matching", "no allowed providers are available",
+                 "no models loaded. please load", "issue with the selected model",
+                 "model requires more system memory"),
     ),
+    # A local server types these as its own fault, but will fail the same way next time.
+    ErrorRule(code="model_not_found",
+              phrases=("model '*' not found", 'model "*" not found', "invalid model identifier",
+                       "failed to load model", "unable to load model", "error loading model"),
+              requires=(*_MODEL_API, '{"error":', "{'error':", "llama runner")),
     ErrorRule(code="model_not_found", phrases=("the model * does not exist",), requires=_MODEL_API),
     ErrorRule(
         code="auth_failed",
@@ -191,7 +267,10 @@ _SENTENCES = (
                  "authentication fails*api key", "could not resolve authentication method",
                  "401 invalid api key", "invalid api key*please run /login",
                  "authentication error, key is blocked",
-                 "oauth token has expired", "permission 'aiplatform.*denied"),
+                 "oauth token has expired", "permission 'aiplatform.*denied",
+                 "please run /login", "oauth token revoked", "this organization has been disabled",
+                 "organization has disabled claude", "does not have access to claude",
+                 "model authentication failed"),
         unless=_OTHER_API,
     ),
     ErrorRule(
@@ -204,6 +283,8 @@ _SENTENCES = (
         requires=_MODEL_API,
         unless=_OTHER_API,
     ),
+    ErrorRule(code="auth_failed", types=("authentication", "permission_denied"),
+              requires=("error_type",)),
     ErrorRule(
         code="rate_limited",
         phrases=("rate limit exceeded", "rate limit reached", "quota exceeded for",
@@ -215,29 +296,43 @@ _SENTENCES = (
     ),
 )
 
+# Local servers and proxies also type a request that they will never accept as a server error.
+_BAD_REQUEST = ("does not support", "is not supported", "requires --jinja", "jinja exception",
+                "roles must alternate", "badrequesterror", "error code: 400", "invalid_argument")
+
 _OUTAGES = (
     ErrorRule(
         code="provider_unavailable",
         types=("overloaded_error", "engine_overloaded", "server_is_overloaded", "overloaded",
-               "modelnotreadyexception", "modeltimeoutexception", "modelstreamerrorexception"),
+               "modelnotreadyexception", "modeltimeoutexception", "modelstreamerrorexception",
+               "provider_overloaded"),
         phrases=("model is overloaded", "model is currently overloaded", "529 overloaded",
                  "engine is currently overloaded", "model is currently experiencing high demand",
                  "the server had an error*processing your request", "is currently over capacity",
                  "bedrock is unable to process your request",
-                 "system encountered an unexpected error during processing"),
+                 "system encountered an unexpected error during processing",
+                 "server busy, please try again*maximum pending requests",
+                 "model runner has unexpectedly stopped", "llama runner process has terminated",
+                 "the model has crashed", "enginecore encountered an issue",
+                 "we're experiencing high traffic right now"),
     ),
+    ErrorRule(code="provider_unavailable", types=("server", "timeout"), requires=("error_type",),
+              unless=_BAD_REQUEST),
     ErrorRule(
         code="provider_unavailable",
         types=("server_error", "api_error", "internal_server_error", "service_unavailable",
                "capacity_exceeded", "service_unavailable_error", "unavailable",
                "internal", "internalserverexception",
-               "serviceunavailableexception", "litellm.serviceunavailableerror"),
+               "serviceunavailableexception", "litellm.serviceunavailableerror",
+               "litellm.badgatewayerror", "provider_unavailable", "unavailable_error",
+               "timeout_error", "internalservererror"),
         phrases=("overloaded", "internal server error", "service unavailable", "bad gateway",
                  "gateway timeout", "gateway time-out", "upstream connect error",
-                 "no healthy upstream", "an internal error has occurred"),
+                 "no healthy upstream", "an internal error has occurred", "request timed out",
+                 "network connection lost"),
         requires=(*_MODEL_API, '"type":"error"', '"type": "error"', "'type': 'error'",
                   "type: error", "type: server_error"),
-        unless=(*_OTHER_API, "overloaded function", "overloaded method"),
+        unless=(*_OTHER_API, *_BAD_REQUEST, "overloaded function", "overloaded method"),
     ),
 )
 
@@ -249,13 +344,52 @@ _CONNECTION_FAILURE = (
     "name or service not known", "could not resolve host", "no route to host",
     "failed to establish a new connection",
 )
+_LOST_CONNECTION = (*_CONNECTION_FAILURE, "server disconnected", "timed out", "timeout")
+
+_BROKEN_REQUESTS = (
+    ErrorRule(code="provider_unavailable", types=(MISCONFIGURED,), retryable=False,
+              line="The model provider cannot be reached. Check the address, key and certificate."),
+    ErrorRule(code="stream_truncated", types=(DROPPED, "langchain_core.incompletestreamerror"),
+              phrases=("api error: connection closed mid-response",)),
+    ErrorRule(code="stream_truncated", requires=_MODEL_API,
+              phrases=("without sending complete message body", "payload is not completed")),
+    ErrorRule(code="stream_truncated", types=("litellm.midstreamfallbackerror",),
+              requires=_LOST_CONNECTION),
+)
+
+_SDK_CONNECTION_ERRORS = tuple(
+    f"{sdk}.{name}"
+    for sdk in ("openai", "anthropic", "groq", "cerebras")
+    for name in ("apiconnectionerror", "apitimeouterror")
+)
+_NO_CONNECTION = (
+    ErrorRule(
+        code="provider_unavailable",
+        types=(UNREACHABLE, *_SDK_CONNECTION_ERRORS, "litellm.timeout", "agents.modeltimeouterror",
+               "pydantic_ai.modelconnectionerror", "pydantic_ai.modelrequesttimeout",
+               "langchain_core.modelconnectionerror", "langchain_core.modeltimeouterror"),
+        phrases=(*_SDK_CONNECTION_ERRORS, "failed to connect to ollama",
+                 "api error: connection error", "api error: request timed out",
+                 "api error: unable to connect to api"),
+    ),
+    # LiteLLM raises these for any failure that it does not know.
+    ErrorRule(code="provider_unavailable", requires=_LOST_CONNECTION,
+              types=("litellm.apiconnectionerror", "litellm.apierror",
+                     "litellm.internalservererror")),
+    ErrorRule(code="provider_unavailable", requires=("bedrock",),
+              types=("botocore.connectionerror", "botocore.httpclienterror")),
+)
 # fmt: on
 
 
 @lru_cache(maxsize=16)
 def refusal_table(proxy_names: tuple[str, ...]) -> tuple[ErrorRule, ...]:
     proxy_is_down = ErrorRule(
-        code="starter_credits_unavailable", phrases=_CONNECTION_FAILURE, requires=proxy_names
+        code="starter_credits_unavailable",
+        phrases=_CONNECTION_FAILURE,
+        requires=proxy_names,
+        unless=("received model group",),  # The proxy answered, about its own connection.
     )
-    connection = (proxy_is_down,) if proxy_names else ()
-    return (*_MONEY, *_PROXY, *_TYPES, *_SENTENCES, *_OUTAGES, *connection)
+    proxy = (proxy_is_down,) if proxy_names else ()
+    refusals = (*_MONEY, *_NEVER_FITS, *_GUARDRAILS, *_PROXY, *_TYPES, *_SENTENCES)
+    return (*refusals, *_BROKEN_REQUESTS, *_OUTAGES, *proxy, *_NO_CONNECTION)

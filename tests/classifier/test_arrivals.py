@@ -1,6 +1,7 @@
 """Each way in which an error can arrive: as an event, an exception or an `AgentError`."""
 
 import enum
+import json
 from collections import UserDict
 
 import pytest
@@ -53,6 +54,33 @@ def test_an_event_without_words_gets_the_line_of_its_code(message):
 
 def test_a_mapping_shows_only_its_message():
     assert classify_event({"error": {"message": "No.", "user": "u7"}}, None).message == "No."
+
+
+SAID = 'The "ré" field\\ isn\'t known 🙂'
+BODY = {"error": {"type": "odd", "message": SAID}, "account": "a7"}
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        (json.dumps(BODY), SAID),
+        (json.dumps([BODY], indent=2), SAID),
+        (f"Error code: 400 - {BODY}", SAID),
+        (json.dumps(json.dumps(BODY)), SAID),
+        (json.dumps({"error": {"message": json.dumps(BODY, indent=2)}}), SAID),
+        ({"message": json.dumps(BODY)}, SAID),
+        ('{"error": "No such seat"}', "No such seat"),
+        ('{"detail": [{"loc": ["body"], "msg": "Field required"}]}', "Field required"),
+        ('{"message": "Cut sho', "Cut sho"),
+        ('{"message": "Use pwd=hunter2\\nat pool.js"}', "Use pwd=[redacted]"),
+        ('Booking failed: {"message": "Full."}', "Booking failed: Full."),
+        ('{"account": "a7"}', GENERIC.message),
+        ('500 {"account": "a7"}', GENERIC.message),
+        ('Expected {"seats": 2} or {name}', 'Expected {"seats": 2} or {name}'),
+    ],
+)
+def test_an_unclassified_body_is_shown_as_its_message(text, shown):
+    assert classify_event(text, None) == Failure("runner_error", shown)
 
 
 def test_an_exception_keeps_its_text_on_the_server():

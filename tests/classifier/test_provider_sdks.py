@@ -8,6 +8,7 @@ from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import anthropic
+import httpx
 import openai
 import pytest
 
@@ -31,18 +32,19 @@ class Refuser(BaseHTTPRequestHandler):
         pass
 
 
-def caller(sdk, port):
+def caller(sdk, port, scheme="http://", **options):
     """A function that streams a reply with `sdk` and returns what it raised."""
     client = sdk.Client(
         api_key="test",
-        base_url=f"http://127.0.0.1:{port}",
+        base_url=f"{scheme}127.0.0.1:{port}",
         max_retries=0,
+        **options,
         http_client=sdk.DefaultHttpxClient(trust_env=False, verify=False),
     )
     endpoint = client.chat.completions if sdk is openai else client.messages
 
     def call():
-        with client, pytest.raises(sdk.APIError) as raised:
+        with client, pytest.raises(Exception) as raised:
             list(endpoint.create(model="m", messages=MESSAGES, max_tokens=1, stream=True))
         return raised.value
 
@@ -123,11 +125,39 @@ def test_headers_give_the_wait_before_the_body_does(refused, headers, seconds):
 
 
 @pytest.mark.parametrize("sdk", [openai, anthropic])
-def test_a_refused_connection_counts_only_if_it_was_to_the_proxy(sdk):
+def test_a_refused_connection_is_the_providers_unless_it_was_to_the_proxy(sdk):
     with socket.socket() as not_listening:
         not_listening.bind(("127.0.0.1", 0))
         port = not_listening.getsockname()[1]
         error = caller(sdk, port)()
-    assert classify_error(error).code == "runner_error"
+        with pytest.raises(httpx.ConnectError) as unknown:
+            httpx.get(f"http://127.0.0.1:{port}", trust_env=False)
+    assert outcome(error) == ("provider_unavailable", True)
+    assert outcome(unknown.value) == ("runner_error", False)
     policy = ErrorPolicy(proxy_names=[f"127.0.0.1:{port}"])
     assert classify_error(error, policy).code == "starter_credits_unavailable"
+
+
+@pytest.mark.parametrize("sdk", [openai, anthropic])
+def test_a_server_that_never_answers(sdk):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        error = caller(sdk, silent.getsockname()[1], timeout=0.05)()
+    assert outcome(error) == ("provider_unavailable", True)
+
+
+@pytest.mark.parametrize("sdk", [openai, anthropic])
+def test_a_connection_that_drops_in_the_middle_of_a_stream(refused, sdk):
+    headers = {"content-type": "text/event-stream", "content-length": 1000}
+    assert outcome(refused(sdk, 200, ": ping\n\n", headers)) == ("stream_truncated", True)
+
+
+@pytest.mark.parametrize("sdk", [openai, anthropic])
+def test_waiting_does_not_mend_an_address_without_a_scheme(sdk):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        error = caller(sdk, listener.getsockname()[1], scheme="")()
+    assert outcome(error) == ("provider_unavailable", False)
+
+
+def outcome(error):
+    failure = classify_error(error)
+    return failure.code, failure.retryable

@@ -27,6 +27,27 @@ def budget(scope):
     return f"Budget has been exceeded! {scope} Current cost: 5.02, Max budget: 5.0"
 
 
+def openrouter_style(error_type):
+    error = {"code": 502, "message": "No.", "metadata": {"error_type": error_type}}
+    return json.dumps({"error": error})
+
+
+def over_tokens_per_minute(limit, used, requested, kind="tokens"):
+    figures = f"Limit {limit}, Used {used}, Requested {requested}"
+    return f"Rate limit reached for model `m` on {kind} per minute: {figures}."
+
+
+def too_long(field):
+    return openai_style(400, f"Invalid '{field}': string too long.", code="string_above_max_length")
+
+
+def over_the_window(input, output):
+    return (
+        f"'max_tokens' or 'max_completion_tokens' is too large: {output}. This model's maximum "
+        f"context length is 4096 tokens and your request has {input} input tokens."
+    )
+
+
 UNPAID = "You exceeded your current quota, please check your plan and billing details."
 
 REFUSALS = {
@@ -64,11 +85,19 @@ REFUSALS = {
         anthropic_style("invalid_request_error", "Your credit balance is too low to go on."),
         anthropic_style("billing_error", "See the console."),
         google_style(403, "PERMISSION_DENIED", "This API method requires billing to be enabled."),
+        google_style(429, "RESOURCE_EXHAUSTED", "Quota exceeded for metric: m, limit: 0, model: m"),
+        openrouter_style("payment_required"),
+        openrouter_style("token_limit_exceeded"),
+        "pi: the model provider account has insufficient credit (check the project's Groq key).",
     ],
     "rate_limited": [
         "Rate limit exceeded for user: u7. Limit type: requests. Current limit: 5",
         openai_style(429, "Slow down, or add a card on the billing page.", "rate_limit_exceeded"),
-        openai_style(429, "Request too large for m on tokens per min (TPM): Limit 9000"),
+        openai_style(429, over_tokens_per_minute(limit=9000, used=8000, requested=2000)),
+        '{"message":"Tokens per day limit exceeded - too many tokens processed."}',
+        '{"message":"Busy.","type":"too_many_requests_error","code":"queue_exceeded"}',
+        "You've hit your weekly limit · resets Mon",
+        google_style(429, "RESOURCE_EXHAUSTED", "Quota exceeded for metric: m, limit: 10, model"),
         anthropic_style("rate_limit_error", "Reduce the prompt length or try again later."),
         google_style(429, "RESOURCE_EXHAUSTED", UNPAID),
         "429 Quota exceeded for aiplatform.googleapis.com/online_prediction_requests",
@@ -89,6 +118,10 @@ REFUSALS = {
         google_style(401, "UNAUTHENTICATED", "Expected an OAuth 2 access token."),
         aws_style("UnrecognizedClientException", "The security token is invalid."),
         'API error occurred: Status 401\n{"detail":"Unauthorized"}',
+        '{"message":"Wrong API Key","type":"invalid_request_error","code":"wrong_api_key"}',
+        openrouter_style("authentication"),
+        "Not logged in · Please run /login",
+        "claude: model authentication failed — add the project's Anthropic key to the vault.",
     ],
     "context_length_exceeded": [
         openai_style(400, "The text 'rate limit exceeded' is big", code="context_length_exceeded"),
@@ -96,12 +129,24 @@ REFUSALS = {
         "Prompt contains 40210 tokens, too large for model with 32768 maximum context length",
         anthropic_style("request_too_large", "Request exceeds the maximum size"),
         "litellm.InternalServerError: AnthropicException - prompt is too long",
+        openai_style(429, "Request too large for m on tokens per min (TPM): Limit 9000"),
+        openai_style(429, over_tokens_per_minute(9000, 0, 9500), code="rate_limit_exceeded"),
+        too_long("messages[3].content"),
+        over_the_window(input=3900, output=500),
+        "The decoder prompt (length 5000) is longer than the maximum model length of 4096.",
+        "However, the model is loaded with context length of only 4096 tokens.",
+        "Cannot truncate prompt with n_keep (5000) >= n_ctx (4096)",
+        openai_style(500, "Context size has been exceeded.", "server_error"),
+        '{"error":"the input length exceeds the context length"}',
+        "The prompt has 9000 tokens, but the model takes at most 8192, prompt and answer.",
     ],
     "content_filtered": [
         openai_style(400, "Refused.", code="content_policy_violation"),
         openai_style(400, "Content Exists Risk"),
         anthropic_style("invalid_request_error", "Output blocked by content filtering policy"),
         '{"promptFeedback": {"blockReason": "SAFETY"}}',
+        openai_style(400, "Violated guardrail policy"),
+        openrouter_style("refusal"),
     ],
     "provider_unavailable": [
         anthropic_style("overloaded_error", "Overloaded"),
@@ -112,6 +157,21 @@ REFUSALS = {
         google_style(500, "INTERNAL", "Internal error encountered."),
         aws_style("ServiceUnavailableException", "Too many connections."),
         "openai.InternalServerError: <html><h1>502 Bad Gateway</h1></html>",
+        "openai.APIConnectionError: Connection error.",
+        "litellm.APIConnectionError: Cannot connect to host gpu.test:8000",
+        "litellm.APIError: OpenAIException - Connection error. LiteLLM Retried: 2 times",
+        "litellm.Timeout: Read timed out. Timeout passed=30",
+        '{"error":"server busy, please try again.  maximum pending requests exceeded"}',
+        "The model has crashed without additional information. (Exit code: 6)",
+        openai_style(503, "Loading model", "unavailable_error"),
+        anthropic_style("timeout_error", "No."),
+        *map(
+            openrouter_style, ["provider_overloaded", "provider_unavailable", "server", "timeout"]
+        ),
+    ],
+    "stream_truncated": [
+        "litellm.MidStreamFallbackError: litellm.APIConnectionError: Connection error.",
+        "litellm.APIError: peer closed connection without sending complete message body",
     ],
     "model_not_found": [
         anthropic_style("not_found_error", "model: claude-0"),
@@ -120,11 +180,17 @@ REFUSALS = {
         '{"object":"error","message":"Invalid model: tiny","type":"invalid_model"}',
         "400 acme/none is not a valid model ID",
         openai_style(400, "Model Not Exist"),
+        openai_style(404, "model 'tiny' not found", "api_error"),
+        openai_style(500, "model requires more system memory (9 GiB) than is free", "api_error"),
+        "llama runner process has terminated: error loading model: unknown architecture",
+        "No models loaded. Please load a model in the developer page.",
+        "404 No endpoints found that support tool use.",
     ],
     "invalid_image": [
         openai_style(400, "Unreadable.", code="image_parse_error"),
         google_style(400, "INVALID_ARGUMENT", "Unable to process input image."),
         aws_style("ValidationException", "Could not process image"),
+        openai_style(400, "No.", code="failed_to_download_image"),
     ],
 }
 
@@ -158,7 +224,17 @@ LOOK_ALIKES = [
     anthropic_style("not_found_error", "File not found: file_1"),
     "The build queue is overloaded",
     "connect ECONNREFUSED 10.0.0.4:4000",
-    "litellm.APIConnectionError: Cannot connect to host gpu.test:8000",
+    "Connection error.",
+    "Request timed out.",
+    "peer closed connection without sending complete message body",
+    "litellm.APIConnectionError: KeyError 'choices'",
+    "litellm.ServiceUnavailableError: litellm.BadRequestError: X BadRequestError - no signature",
+    openai_style(500, "tools param requires --jinja flag", "server_error"),
+    openai_style(400, "tiny does not support tools", "api_error"),
+    too_long("messages[2].tool_calls[0].id"),
+    too_long("tools[0].function.description"),
+    "Django model 'Invoice' not found",
+    '{"type": "timeout", "message": "The report took too long."}',
     'File "/app/site-packages/litellm/main.py", line 9\nOSError: Connection refused',
 ]
 
@@ -173,7 +249,7 @@ def test_a_refusal_gets_its_code_and_a_fixed_line(code, text):
         assert not set(failure.message) & set("0123456789{=/")
         assert text in failure.detail
         assert failure.retryable == (
-            code in ("rate_limited", "provider_unavailable", "starter_credits_unavailable")
+            code.endswith("_unavailable") or code in ("rate_limited", "stream_truncated")
         )
 
 
@@ -181,6 +257,20 @@ def test_a_refusal_gets_its_code_and_a_fixed_line(code, text):
 def test_a_look_alike_is_not_a_refusal(text):
     assert classify_error(text).code == "runner_error"
     assert classify_error(RuntimeError(text)).code == "runner_error"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        over_the_window(input=40, output=8192),
+        "The maximum context length is 4096 tokens (40 in the messages, 4096 in the completion).",
+        over_tokens_per_minute(limit=1000, used=0, requested=2000, kind="output tokens"),
+    ],
+)
+def test_an_output_limit_that_never_fits_is_not_blamed_on_the_chat(text):
+    failure = classify_error(text)
+    assert (failure.code, failure.retryable) == ("runner_error", False)
+    assert "output limit" in failure.message
 
 
 def test_only_the_providers_throttling_is_blamed_on_the_provider():

@@ -25,10 +25,13 @@ _TYPE_OF_CLASS = {
     "ServerToolResultBlock": "tool_result",
 }
 _CALLS = ("tool_use", "server_tool_use")
-# The SDK's words for a failed model call, and the API's, which the classifier knows.
+# The SDK's words for a failed model call, where they differ from those that the classifier knows.
 _API_ERRORS = {
     "authentication_failed": "authentication_error",
-    "billing_error": "billing_error",
+    "oauth_org_not_allowed": "permission_error",
+    "account_on_hold": "permission_error",
+    "verification_required": "permission_error",
+    "cloud_credential_error": "authentication_error",
     "rate_limit": "rate_limit_error",
     "server_error": "overloaded_error",
 }
