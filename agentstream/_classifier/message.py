@@ -7,7 +7,8 @@ from .evidence import text_of
 
 _MAX_DEPTH = 6
 _KEYS = ("message", "error", "detail", "msg", "errors")
-_BODY_START = r"""(?:\[\s*+)?\{\s*+(?:\\*+["'][^"'\n]{1,80}+["']\s*+:|\})"""
+_BODY_START = r"""(?:\[\s*+)?\{(?:\s|\\++n)*+\\*+["'][^"'\n]{1,80}+["']\s*+:"""
+_WORDS_AFTER_BODY = r"\} [a-z]"
 _STATUS = r"\b[45]\d\d\b"
 # The closing quote is not needed, because bodies arrive cut short.
 _STRING = r"""(?:"((?:\\.|[^"\\])*+)|'((?:\\.|[^'\\])*+))"""
@@ -32,9 +33,11 @@ def _without_body(text: str) -> str:
     if start is None or "\n" in (lead := text[: start.start()]):
         return text
     body = text[start.start() :]
-    if re.match(r"[^\"']*\\", body):  # The body is itself inside a JSON string.
+    if re.match(r"[\[{\s]*+\\", body):  # The body is itself inside a JSON string.
         return lead + _unescaped(body)
     message = _message_in(body)
+    if not message and re.search(_WORDS_AFTER_BODY, body):
+        return text
     if re.search(_STATUS, lead) or lead in ("", '"', "b'"):
         return message
     return lead + message if message else text

@@ -67,6 +67,7 @@ BODY = {"error": {"type": "odd", "message": SAID}, "account": "a7"}
         (json.dumps([BODY], indent=2), SAID),
         (f"Error code: 400 - {BODY}", SAID),
         (json.dumps(json.dumps(BODY)), SAID),
+        (json.dumps(json.dumps(BODY, indent=2)), SAID),
         (json.dumps({"error": {"message": json.dumps(BODY, indent=2)}}), SAID),
         ({"message": json.dumps(BODY)}, SAID),
         ('{"error": "No such seat"}', "No such seat"),
@@ -76,6 +77,8 @@ BODY = {"error": {"type": "odd", "message": SAID}, "account": "a7"}
         ('Booking failed: {"message": "Full."}', "Booking failed: Full."),
         ('{"account": "a7"}', GENERIC.message),
         ('500 {"account": "a7"}', GENERIC.message),
+        ("{'seats': 2} is not of type 'array'", "{'seats': 2} is not of type 'array'"),
+        ("Use {} in C:\\new", "Use {} in C:\\new"),
         ('Expected {"seats": 2} or {name}', 'Expected {"seats": 2} or {name}'),
     ],
 )
