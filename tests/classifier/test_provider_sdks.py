@@ -38,14 +38,15 @@ def caller(sdk, port, scheme="http://", **options):
         api_key="test",
         base_url=f"{scheme}127.0.0.1:{port}",
         max_retries=0,
-        **options,
         http_client=sdk.DefaultHttpxClient(trust_env=False, verify=False),
     )
     endpoint = client.chat.completions if sdk is openai else client.messages
 
     def call():
         with client, pytest.raises(Exception) as raised:
-            list(endpoint.create(model="m", messages=MESSAGES, max_tokens=1, stream=True))
+            list(
+                endpoint.create(model="m", messages=MESSAGES, max_tokens=1, stream=True, **options)
+            )
         return raised.value
 
     return call
