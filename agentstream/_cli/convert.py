@@ -12,6 +12,7 @@ from .._translator import Translator
 from .._wire.parts import Part
 from .._wire.sse import DONE, encode_frames
 from ..sources._shared.driver import ProviderMapper
+from ..sources.ag_ui._mapper import RunMapper
 from ..sources.anthropic._mapper import AnthropicMapper
 from ..sources.openai_chat._mapper import ChatMapper
 from ..sources.openai_responses._mapper import ResponsesMapper
@@ -22,6 +23,7 @@ _PROVIDERS: dict[str, Callable[[], ProviderMapper]] = {
     "openai-chat": ChatMapper,
     "openai-responses": ResponsesMapper,
     "anthropic": AnthropicMapper,
+    "ag-ui": RunMapper,
 }
 
 

@@ -1,0 +1,210 @@
+"""AG-UI agents and endpoints: Google ADK, Strands, Microsoft Agent Framework and others."""
+
+import importlib
+import inspect
+from collections.abc import AsyncGenerator, Callable, Iterable, Mapping
+from contextlib import aclosing
+from typing import TYPE_CHECKING, Any
+from uuid import uuid4
+
+from ... import events
+from ..._approvals.matching import read_answers
+from ..._base.json import dumps
+from ..._base.limits import DEFAULT_LIMITS, Limits
+from ..._base.values import plain
+from ..._wire.request import ChatRequest, Decision
+from ...events import Event
+from .._shared.attachments import AllowUrl
+from .._shared.conversation import History
+from .._shared.driver import Stream, map_stream
+from .._shared.errors import invalid_request
+from .._shared.pauses import (
+    IN_MEMORY,
+    denials,
+    drop_run_left_behind,
+    keep_run,
+    take_run,
+)
+from .._shared.sessions import _GO_ON
+from .._shared.tools import Tool, describe
+from ..paused import PausedRuns
+from ._history import BLANK, OWN_CALL, PROVIDER, from_history
+from ._interrupts import resumed
+from ._mapper import RunMapper
+from ._thread import branch_of, is_retry, thread_of
+
+if TYPE_CHECKING:
+    import httpx
+
+    from ._state import SharedState
+
+__all__ = ["stream", "to_events", "to_messages"]
+
+_Tools = Iterable[Tool | Mapping[str, Any]]
+_Input = dict[str, Any]
+
+
+def to_events(
+    stream: Stream,
+    *,
+    tools: _Tools = (),
+    show_state: bool = False,
+    subagents: bool = False,
+    limits: Limits = DEFAULT_LIMITS,
+) -> AsyncGenerator[Event, None]:
+    """The events of one run, given as dicts, as models, or as SSE in chunks that are cut anywhere.
+
+    The options are those of `stream`, which is also what resumes a run from its cards.
+    """
+    mapper = RunMapper(
+        browser_tools={_declared(tool)["name"] for tool in tools},
+        state=_shared_state(None) if show_state else None,
+        subagents=subagents,
+        limits=limits,
+    )
+    return map_stream(stream, mapper)
+
+
+def to_messages(
+    history: History, *, keep_system: bool = False, allow_url: AllowUrl = None
+) -> list[dict[str, Any]]:
+    """A chat as a run's `messages`. A call that waits on a decision has no result.
+
+    A file is passed on by its `http` URL only if `allow_url` accepts that URL, which the agent may
+    then fetch.
+    """
+    return from_history(history, keep_system, allow_url)
+
+
+def stream(
+    agent: Any,
+    request: ChatRequest,
+    *,
+    tools: _Tools = (),
+    state: Any = None,
+    context: Iterable[Mapping[str, str]] = (),
+    forwarded_props: Any = None,
+    resume: Callable[[Decision], Any] = lambda decision: {"approved": decision.approved},
+    show_state: bool = False,
+    subagents: bool = False,
+    paused: PausedRuns = IN_MEMORY,
+    keep_system: bool = False,
+    allow_url: AllowUrl = None,
+    headers: Mapping[str, str] | None = None,
+    client: "httpx.AsyncClient | None" = None,
+    limits: Limits = DEFAULT_LIMITS,
+    **options: Any,
+) -> AsyncGenerator[Event, None]:
+    """Run an agent for one request: a new turn, or the rest of one that was interrupted.
+
+    `agent` is an endpoint's URL, which takes `headers` and `client`; or a function or an object
+    with `run`, which is given the run's input and `options`. `tools` are the browser's. They go
+    into that input with `state`, `context` and `forwarded_props`. `resume` turns a person's
+    decision into its interrupt's payload. The page gets shared state only with `show_state`.
+    """
+    if paused is None:
+        raise TypeError("paused must be a PausedRuns: it ties an answer to its interrupt")
+    if isinstance(agent, str):
+        start = _endpoint(agent, headers, client, options)
+    elif headers is None and client is None:
+        start = _in_process(agent, options)
+    else:
+        raise TypeError("headers and client are for a URL, not an agent in this process")
+    declared = [_declared(tool) for tool in tools]
+    names = {tool["name"] for tool in declared}
+    shared_state = _shared_state(state) if show_state else None
+    settings = {
+        "tools": declared,
+        "state": {} if state is None else state,
+        "context": list(context),
+        "forwardedProps": {} if forwarded_props is None else forwarded_props,
+    }
+
+    async def turn() -> AsyncGenerator[Event, None]:
+        decisions: list[Decision] = []
+        if answers := read_answers(request):
+            kept, decisions = await take_run(paused, request, answers)
+            input = resumed(kept, decisions, resume, request)
+        else:
+            await drop_run_left_behind(paused, request)
+            input, branch = _new(request, names, keep_system, allow_url)
+            if branch:
+                yield events.metadata({PROVIDER: {"branch": branch}})
+        for event in denials(answers.values()):
+            yield event
+        for decision in decisions:
+            if decision.approved and decision.call_id.startswith(OWN_CALL):
+                yield events.tool_result(decision.call_id, "Approved.")
+
+        mapper = RunMapper(
+            messages=input["messages"],
+            answered={decision.call_id: decision.approved for decision in decisions},
+            browser_tools=names,
+            state=shared_state,
+            subagents=subagents,
+            limits=limits,
+        )
+        run = start({**input, "runId": str(uuid4()), **settings})
+        async with aclosing(map_stream(run, mapper)) as mapped:
+            async for event in mapped:
+                pause, mapper.pause = mapper.pause, None
+                if pause and pause.cards:
+                    kept = pause.to_json(input["threadId"])
+                    await keep_run(paused, request, pause.cards, kept)
+                yield event
+
+    return turn()
+
+
+def _new(
+    request: ChatRequest, browser_tools: set[str], keep_system: bool, allow_url: AllowUrl
+) -> tuple[_Input, str]:
+    retry = is_retry(request, browser_tools)
+    messages = from_history([*request.messages, BLANK], keep_system, allow_url)
+    if not any(message["role"] == "user" for message in messages):
+        raise invalid_request("There is nothing to answer. Send a message.")
+    if retry and messages[-1]["role"] != "user":
+        messages += from_history([{**_GO_ON, "id": str(uuid4())}], False, None)
+    branch = branch_of(request, retry=retry)
+    return {"threadId": thread_of(request.chat_id, branch), "messages": messages}, branch
+
+
+def _endpoint(
+    url: str,
+    headers: Mapping[str, str] | None,
+    client: "httpx.AsyncClient | None",
+    options: Mapping[str, Any],
+) -> Callable[[_Input], Stream]:
+    if not url.lower().startswith(("http://", "https://")):
+        raise ValueError("agent must be an http or https URL, or an agent in this process")
+    if options:
+        raise TypeError(f"A URL takes no option {', '.join(options)}")
+    from ..runner._http import post
+
+    sent = {"accept": "text/event-stream", **(headers or {})}
+    return lambda input: post(url, dumps(plain(input, DEFAULT_LIMITS)), sent, client)
+
+
+def _in_process(agent: Any, options: Mapping[str, Any]) -> Callable[[_Input], Stream]:
+    run = getattr(agent, "run", agent)
+    parameters = list(inspect.signature(run).parameters.values()) if callable(run) else []
+    if not parameters:
+        raise TypeError("agent must be a URL, or have a run(input) that yields AG-UI events")
+    if "RunAgentInput" not in str(parameters[0].annotation):
+        return lambda input: run(input, **options)
+    # The agent's own package has installed whichever release it needs.
+    model = importlib.import_module("ag_ui.core").RunAgentInput
+    return lambda input: run(model.model_validate(input), **options)
+
+
+def _declared(tool: Tool | Mapping[str, Any]) -> dict[str, Any]:
+    given = tool if isinstance(tool, Mapping) else describe(tool, "parameters")
+    if not isinstance(given.get("name"), str):
+        raise ValueError("Each of tools must have a name")
+    return {"description": "", "parameters": {"type": "object", "properties": {}}, **given}
+
+
+def _shared_state(initial: Any) -> "SharedState":
+    from ._state import SharedState
+
+    return SharedState(initial)
