@@ -4,15 +4,19 @@ import json
 import random
 import subprocess
 import sys
+from contextlib import aclosing
 from enum import Enum
 from types import SimpleNamespace
 
 import httpx
 import pytest
 from pydantic import BaseModel, Field
+from starlette.applications import Starlette
 
-from agentstream import parse_request, sse_stream, ui_message_stream
+from agentstream import ChatApp, parse_request, sse_stream, ui_message_stream
+from agentstream.history import SqlHistory
 from agentstream.sources import ag_ui
+from agentstream.sources._shared.crashes import CRASHED
 from agentstream.sources.paused import InMemory
 from agentstream.testing import ChatClient
 from tests.sources.ag_ui_agents import FRAMEWORKS, LOCATE, Replay, recorded
@@ -133,8 +137,8 @@ async def test_chunks_go_on_without_their_ids():
         ([{"type": "text", "text": "a"}, {"type": "text", "text": "b"}], "output-available", "ab"),
         ('{"error": null}', "output-available", {"error": None}),
         ('{"error": "No such city"}', "output-error", "No such city"),
-        ("Error: Function failed.", "output-error", "Error: Function failed."),
-        ('"Error: KeyError - token=abc123"', "output-error", "Error: KeyError - token=[redacted]"),
+        ("Error: Function failed.", "output-error", CRASHED),
+        ('"Error: KeyError - token=abc123"', "output-error", CRASHED),
         ('{"error": "This tool call is rejected."}', "output-denied", None),
     ],
 )
@@ -277,6 +281,17 @@ async def test_a_repeated_or_altered_answer_runs_nothing(change):
     assert (code(await other.approve()), len(agent.inputs)) == ("approval_expired", runs)
 
 
+async def test_an_answer_goes_only_to_the_agent_that_asked():
+    asker, other = Agent(ASKS, DELETES), Agent(DELETES)
+    asker.name, other.name = "asker", "other"
+    chat = asker.chat()
+    await chat.send("Delete a")
+    other.chat()
+    reply = await ChatClient(other.app, id=chat.id, messages=chat.messages).approve()
+    assert (code(reply), other.inputs) == ("approval_expired", [])
+    assert (await chat.approve()).text == "Hello"
+
+
 async def test_a_forged_call_is_never_left_open_for_the_agent_to_run():
     agent = Agent([call("c0", "locate", {}), FINISHED], HELLO)
     chat = agent.chat()
@@ -336,6 +351,26 @@ async def test_a_chat_that_goes_back_moves_to_a_new_thread(move):
     agent.runs.append(HELLO)
     await ChatClient(agent.app, messages=chat.messages).send("From another chat")
     assert agent.inputs[-1]["threadId"] not in threads
+
+
+async def test_a_stored_chat_answers_a_card_and_passes_over_one(tmp_path):
+    agent, history = (
+        Agent(ASKS, DELETES, ASKS, HELLO, HELLO),
+        SqlHistory(f"sqlite:///{tmp_path}/db"),
+    )
+    backend = ChatApp(
+        lambda run: ag_ui.stream(agent, run.request), owner=lambda request: "ann", history=history
+    )
+    backend.add_to(app := Starlette())
+    async with aclosing(history):
+        chat = ChatClient(app)
+        await chat.send("Delete a")
+        await chat.approve()
+        for question in ("Again", "No", "More"):
+            reply = await chat.send(question)
+    threads = [input["threadId"] for input in agent.inputs]
+    assert (reply.text, threads[:3]) == ("Hello", [chat.id] * 3)
+    assert chat.id != threads[3] == threads[4]
 
 
 async def test_encrypted_reasoning_goes_back_to_the_agent():

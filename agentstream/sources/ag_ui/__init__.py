@@ -5,28 +5,29 @@ import inspect
 from collections.abc import AsyncGenerator, Callable, Iterable, Mapping
 from contextlib import aclosing
 from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
 from uuid import uuid4
 
 from ... import events
 from ..._approvals.matching import read_answers
 from ..._base.json import dumps
 from ..._base.limits import DEFAULT_LIMITS, Limits
-from ..._base.values import plain
 from ..._wire.request import ChatRequest, Decision
 from ...events import Event
 from .._shared.attachments import AllowUrl
-from .._shared.conversation import History
+from .._shared.conversation import GO_ON, History
 from .._shared.driver import Stream, map_stream
 from .._shared.errors import invalid_request
+from .._shared.fields import only, string
 from .._shared.pauses import (
     IN_MEMORY,
+    agent_traits,
     denials,
     drop_run_left_behind,
     keep_run,
     take_run,
 )
-from .._shared.sessions import _GO_ON
-from .._shared.tools import Tool, describe
+from .._shared.tools import Tool
 from ..paused import PausedRuns
 from ._history import BLANK, OWN_CALL, PROVIDER, from_history
 from ._interrupts import resumed
@@ -110,6 +111,9 @@ def stream(
         start = _in_process(agent, options)
     else:
         raise TypeError("headers and client are for a URL, not an agent in this process")
+    # Two agents may give one interrupt id, so an answer must go back to the one that asked.
+    name = urlsplit(agent).path if isinstance(agent, str) else string(getattr(agent, "name", ""))
+    traits = agent_traits(paused, name, {"run": getattr(agent, "run", agent)})
     declared = [_declared(tool) for tool in tools]
     names = {tool["name"] for tool in declared}
     shared_state = _shared_state(state) if show_state else None
@@ -123,8 +127,8 @@ def stream(
     async def turn() -> AsyncGenerator[Event, None]:
         decisions: list[Decision] = []
         if answers := read_answers(request):
-            kept, decisions = await take_run(paused, request, answers)
-            input = resumed(kept, decisions, resume, request)
+            async with take_run(paused, request, traits, answers) as (kept, decisions):
+                input = resumed(kept, decisions, resume, request)
         else:
             await drop_run_left_behind(paused, request)
             input, branch = _new(request, names, keep_system, allow_url)
@@ -150,7 +154,7 @@ def stream(
                 pause, mapper.pause = mapper.pause, None
                 if pause and pause.cards:
                     kept = pause.to_json(input["threadId"])
-                    await keep_run(paused, request, pause.cards, kept)
+                    await keep_run(paused, request, traits, pause.cards, kept)
                 yield event
 
     return turn()
@@ -164,7 +168,7 @@ def _new(
     if not any(message["role"] == "user" for message in messages):
         raise invalid_request("There is nothing to answer. Send a message.")
     if retry and messages[-1]["role"] != "user":
-        messages += from_history([{**_GO_ON, "id": str(uuid4())}], False, None)
+        messages.append({"id": str(uuid4()), "role": "user", "content": GO_ON.text})
     branch = branch_of(request, retry=retry)
     return {"threadId": thread_of(request.chat_id, branch), "messages": messages}, branch
 
@@ -179,10 +183,9 @@ def _endpoint(
         raise ValueError("agent must be an http or https URL, or an agent in this process")
     if options:
         raise TypeError(f"A URL takes no option {', '.join(options)}")
-    from ..runner._http import post
+    from .._shared.http import post
 
-    sent = {"accept": "text/event-stream", **(headers or {})}
-    return lambda input: post(url, dumps(plain(input, DEFAULT_LIMITS)), sent, client)
+    return lambda input: post(url, dumps(input), headers, client, accept="text/event-stream")
 
 
 def _in_process(agent: Any, options: Mapping[str, Any]) -> Callable[[_Input], Stream]:
@@ -198,10 +201,15 @@ def _in_process(agent: Any, options: Mapping[str, Any]) -> Callable[[_Input], St
 
 
 def _declared(tool: Tool | Mapping[str, Any]) -> dict[str, Any]:
-    given = tool if isinstance(tool, Mapping) else describe(tool, "parameters")
-    if not isinstance(given.get("name"), str):
+    if not isinstance(tool, Mapping):
+        tool = {"name": tool.name, "description": tool.description, "parameters": tool.input_schema}
+    if not isinstance(tool.get("name"), str):
         raise ValueError("Each of tools must have a name")
-    return {"description": "", "parameters": {"type": "object", "properties": {}}, **given}
+    return {
+        "description": "",
+        "parameters": {"type": "object", "properties": {}},
+        **only(tool, *tool),
+    }
 
 
 def _shared_state(initial: Any) -> "SharedState":

@@ -7,7 +7,6 @@ from typing import Any
 
 from ... import events
 from ..._base.json import loads
-from ..._classifier.scrub import scrub
 from ..._wire.arguments import parse_arguments
 from ...events import Event
 from .._shared.conversation import as_text
@@ -106,7 +105,7 @@ class Calls:
         self.settled.add(id)
         self._transcript.add(tool_message(id, as_text(content), status == "succeeded"))
         if status == "failed":
-            yield events.tool_result(id, scrub(output), is_error=True)
+            yield events.tool_result(id, output, is_error=True)
         else:
             yield events.tool_result(id, output, denied=status == "denied" or None)
 

@@ -6,8 +6,10 @@ from typing import Any, Literal, NamedTuple
 
 from ... import events
 from ..._approvals.errors import approval_expired
+from ..._base.log import log
 from ..._classifier.codes import is_slug
 from ...events import Event
+from .._shared.crashes import CRASHED, is_crash
 from .._shared.errors import as_event
 from .._shared.fields import Json, integer, mapping, string
 
@@ -28,7 +30,7 @@ _DENIAL = re.compile(
     r"This tool call is rejected\.|User denied approval for '.+'\."
     r"|Error: Tool call invocation was rejected by user\."
 )
-_FAILURE = re.compile(r"Error: (\w+ - |Function failed\.|Argument parsing failed\.)")
+_CRASH = re.compile(r"Error: (\w+ - |Function failed\.|Argument parsing failed\.)")
 
 
 class Named(NamedTuple):
@@ -81,9 +83,12 @@ def verdict(output: Any) -> tuple[Literal["succeeded", "failed", "denied", "wait
         return "waiting", None
     if _DENIAL.fullmatch(text):
         return "denied", None
-    return (
-        ("failed", text) if text and (is_error or _FAILURE.match(text)) else ("succeeded", output)
-    )
+    if _CRASH.match(text):
+        log.error("A tool crashed: %s", text)
+        return "failed", CRASHED
+    if is_crash(text):
+        return "failed", CRASHED
+    return ("failed", text) if text and is_error else ("succeeded", output)
 
 
 def custom(name: str, value: Any) -> Iterator[Event]:

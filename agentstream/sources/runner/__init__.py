@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from ..._base.errors import AgentError
 from ..._base.iterate import AnyIterable, Closing, Source
-from ..._base.json import dumps
+from ..._base.json import dumps, loads
 from ..._base.limits import DEFAULT_LIMITS, Limits
 from ..._base.lines import InputError
 from ..._base.ndjson import DocumentReader
@@ -56,9 +56,19 @@ def stream(
         raise ValueError("runner must be an http or https URL, or a command given as a list")
     if cwd is not None or env is not None:
         raise TypeError("cwd and env are for a command, not a URL")
-    from ._http import post
+    from .._shared.http import post
 
-    return to_events(post(runner, body, headers, client), limits=limits)
+    return to_events(
+        post(
+            runner,
+            body,
+            headers,
+            client,
+            accept="application/x-ndjson",
+            is_output=_is_failed_result,
+        ),
+        limits=limits,
+    )
 
 
 def to_events(
@@ -205,3 +215,13 @@ async def _run(
 async def _chunks(process: Process) -> AsyncGenerator[bytes, None]:
     while chunk := await process.read():
         yield chunk
+
+
+def _is_failed_result(body: bytes) -> bool:
+    try:
+        record = loads(body)
+    except ValueError:
+        return False
+    if isinstance(record, dict) and record.get("kind") == "result":
+        record = record.get("result")
+    return isinstance(record, dict) and record.get("ok") is False

@@ -1,17 +1,15 @@
-"""A runner's output, fetched over HTTP."""
+"""An agent's output, fetched over HTTP."""
 
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator, Callable, Mapping
 from contextlib import AsyncExitStack, suppress
 
 import httpx
 
-from ..._base.json import loads
 from ..._base.log import log
 from ..._base.tls import ssl_context
-from .._shared.errors import runner_unavailable
+from .errors import runner_unavailable
 
 _ERROR_BYTES_READ = 64 * 1024
-_HEADERS = {"content-type": "application/json", "accept": "application/x-ndjson"}
 # An agent may be silent for as long as its slowest tool takes.
 _TIMEOUT = httpx.Timeout(30.0, connect=10.0, read=None)
 
@@ -25,9 +23,16 @@ class RunnerRefused(Exception):
 
 
 async def post(
-    url: str, body: bytes, headers: Mapping[str, str] | None, client: httpx.AsyncClient | None
+    url: str,
+    body: bytes,
+    headers: Mapping[str, str] | None,
+    client: httpx.AsyncClient | None,
+    *,
+    accept: str,
+    is_output: Callable[[bytes], bool] = lambda body: False,
 ) -> AsyncGenerator[bytes, None]:
-    sent = httpx.Headers(_HEADERS)
+    """An error's body is raised as `RunnerRefused`, unless `is_output` says to read it as usual."""
+    sent = httpx.Headers({"content-type": "application/json", "accept": accept})
     sent.update(headers)
     async with AsyncExitStack() as stack:
         if client is None:
@@ -40,7 +45,7 @@ async def post(
             raise runner_unavailable(f"It could not be reached: {error!r}") from None
         if not response.is_success:
             refusal = await _start_of(response)
-            if not _is_failed_result(refusal):
+            if not is_output(refusal):
                 raise RunnerRefused(response, refusal)
             yield refusal
             return
@@ -48,7 +53,7 @@ async def post(
             async for chunk in response.aiter_bytes():
                 yield chunk
         except httpx.RequestError as error:
-            # Whether anything is missing is for the reader of the records to say.
+            # Whether anything is missing is for the reader of the output to say.
             log.warning("The connection to the runner broke: %r", error)
 
 
@@ -60,13 +65,3 @@ async def _start_of(response: httpx.Response) -> bytes:
             if len(body) >= _ERROR_BYTES_READ:
                 break
     return bytes(body[:_ERROR_BYTES_READ])
-
-
-def _is_failed_result(body: bytes) -> bool:
-    try:
-        record = loads(body)
-    except ValueError:
-        return False
-    if isinstance(record, dict) and record.get("kind") == "result":
-        record = record.get("result")
-    return isinstance(record, dict) and record.get("ok") is False
