@@ -19,7 +19,7 @@ from agentstream.sources import ag_ui
 from agentstream.sources._shared.crashes import CRASHED
 from agentstream.sources.paused import InMemory
 from agentstream.testing import ChatClient
-from tests.sources.ag_ui_agents import FRAMEWORKS, LOCATE, Replay, recorded
+from tests.sources.ag_ui_agents import FRAMEWORKS, LOCATE, Replay, outputs, recorded
 from tests.sources.chats import calls, code, mount
 
 FINISHED = {"type": "RUN_FINISHED"}
@@ -429,31 +429,52 @@ async def test_a_sub_agents_text_is_not_the_answer():
     assert (reply.text, calls(reply)) == ("Hello", [("c1", "output-available", "Found")])
 
 
+def work(reply):
+    """Each part of a sub-agent: whose it is, and its text, output or error."""
+    parts = [(each["name"], each["part"]) for each in data(reply, "subagent")]
+    return [(name, p.get("text") or p.get("output") or p.get("errorText")) for name, p in parts]
+
+
 async def test_sub_agents_are_shown_if_asked_for():
     stream = [
         *RESEARCH,
         event("SUBAGENT_STARTED", subagentRunId="s2", name="reader", parentSubagentRunId="s1"),
+        text("Page 1", "m2", subagentRunId="s2"),
         event("SUBAGENT_ERROR", subagentRunId="s2", message="Unreadable."),
-        FINISHED,
+        result("c1", "Found"),
+        event("SUBAGENT_STARTED", subagentRunId="s3", name="critic"),
+        text("Fine", "m3", subagentRunId="s3"),
+        event("SUBAGENT_FINISHED", subagentRunId="s3", result="Passed"),
+        *HELLO,
     ]
-    notes, reader, failure = [e for e in await mapped(stream, subagents=True) if "event" in e]
-    assert {(e["toolCallId"], e["name"]) for e in (notes, reader, failure)} == {
-        ("c1", "researcher")
-    }
-    assert (notes["event"]["delta"], reader["event"]["name"]) == ("Notes", "reader")
-    assert failure["event"]["toolCallId"] == reader["event"]["id"]
-    assert failure["event"]["event"] == {"type": "error", "message": "Unreadable."}
+    reply = await read(stream, subagents=True)
+    assert work(reply) == [
+        ("researcher", "Notes"),
+        ("researcher", "Unreadable."),
+        ("reader", "Page 1"),
+        ("critic", "Fine"),
+    ]
+    assert (reply.text, outputs(reply)) == ("Hello", ["Found", "Passed"])
 
 
-async def test_a_sub_agents_call_gets_a_card():
-    asks = [*RESEARCH, call("c2", "delete", {"path": "a"}, subagentRunId="s1")]
+@pytest.mark.parametrize("shown", [True, False])
+@pytest.mark.parametrize("approved", [True, False])
+async def test_a_sub_agents_call_gets_a_card(shown, approved):
+    its = {"subagentRunId": "s1"}
+    asks = [*RESEARCH, call("c2", "delete", {"path": "a"}, **its)]
+    goes_on = [result("c2", "Deleted", **its), text("More", "m2", **its)]
     agent = Agent(
-        [*asks, interrupted({"id": "i1", "toolCallId": "c2", "subagentRunId": "s1"})],
-        [result("c2", "Deleted", subagentRunId="s1"), result("c1", "Found"), *HELLO],
+        [*asks, interrupted({"id": "i1", "toolCallId": "c2"})],
+        [*goes_on, result("c1", "Found"), *HELLO],
     )
-    chat = agent.chat()
-    assert (await chat.send("Hi")).approvals[0].input == {"path": "a"}
-    assert [output for _, _, output in calls(await chat.approve())] == ["Found", "Deleted"]
+    chat = agent.chat(subagents=shown)
+    reply = await chat.send("Hi")
+    assert reply.approvals[0].input == {"path": "a"}
+    assert calls(reply)[0][1] == ("input-available" if shown else "output-error")
+    reply = await (chat.approve() if approved else chat.deny())
+    deleted = "Deleted" if approved else None
+    assert outputs(reply) == ["Found", deleted]
+    assert work(reply) == [("researcher", said) for said in ("Notes", deleted, "More") if shown]
 
 
 def refuse(request):

@@ -10,7 +10,7 @@ from uuid import uuid4
 
 from ... import events
 from ..._approvals.matching import read_answers
-from ..._base.json import dumps
+from ..._base.json import dumps, loads
 from ..._base.limits import DEFAULT_LIMITS, Limits
 from ..._wire.request import ChatRequest, Decision
 from ...events import Event
@@ -18,7 +18,7 @@ from .._shared.attachments import AllowUrl
 from .._shared.conversation import GO_ON, History
 from .._shared.driver import Stream, map_stream
 from .._shared.errors import invalid_request
-from .._shared.fields import only, string
+from .._shared.fields import Json, only, string
 from .._shared.pauses import (
     IN_MEMORY,
     agent_traits,
@@ -126,8 +126,10 @@ def stream(
 
     async def turn() -> AsyncGenerator[Event, None]:
         decisions: list[Decision] = []
+        kept: Json = {}
         if answers := read_answers(request):
-            async with take_run(paused, request, traits, answers) as (kept, decisions):
+            async with take_run(paused, request, traits, answers) as (stored, decisions):
+                kept = loads(stored)
                 input = resumed(kept, decisions, resume, request)
         else:
             await drop_run_left_behind(paused, request)
@@ -146,6 +148,7 @@ def stream(
             browser_tools=names,
             state=shared_state,
             subagents=subagents,
+            started=kept.get("subagents", ()),
             limits=limits,
         )
         run = start({**input, "runId": str(uuid4()), **settings})
@@ -153,8 +156,8 @@ def stream(
             async for event in mapped:
                 pause, mapper.pause = mapper.pause, None
                 if pause and pause.cards:
-                    kept = pause.to_json(input["threadId"])
-                    await keep_run(paused, request, traits, pause.cards, kept)
+                    stored = pause.to_json(input["threadId"])
+                    await keep_run(paused, request, traits, pause.cards, stored)
                 yield event
 
     return turn()

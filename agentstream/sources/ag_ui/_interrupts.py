@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 from uuid import uuid4
 
-from ..._base.json import dumps, loads
+from ..._base.json import dumps
 from ..._wire.arguments import parse_arguments
 from ..._wire.request import ChatRequest, Decision
 from ...events import ApprovalRequest
@@ -19,9 +19,16 @@ OWN_CARD = "interrupt"
 
 class Pause:
     def __init__(
-        self, interrupts: Iterable[Json], open: Mapping[str, Call], messages: list[Message]
+        self,
+        interrupts: Iterable[Json],
+        open: Mapping[str, Call],
+        messages: list[Message],
+        subagents: list[Json],
     ) -> None:
         self._messages = messages
+        self._subagents = subagents
+        self.askers: dict[str, str] = {}
+        """The id of the sub-agent that each card is from, if it is named."""
         self.confirmations = [c.sent for c in open.values() if c.name == ADK_CONFIRMATION]
         self.cards: list[ApprovalRequest] = []
         self.interrupts: dict[str, list[str]] = {}
@@ -37,30 +44,37 @@ class Pause:
                 manifest = {"description": text} if (text := question(interrupt)) else None
             if call.id not in self.interrupts:
                 self.cards.append(new_card(*call, manifest))
+                self.askers[call.id] = string(interrupt.get("subagentRunId"))
             self.interrupts.setdefault(call.id, []).append(string(interrupt.get("id")))
 
     def to_json(self, thread_id: str) -> bytes:
-        return dumps(
-            [thread_id, self._messages, self.interrupts, self.browser_calls, self.confirmations]
-        )
+        kept = {
+            "threadId": thread_id,
+            "messages": self._messages,
+            "interrupts": self.interrupts,
+            "browserCalls": self.browser_calls,
+            "confirmations": self.confirmations,
+            "subagents": self._subagents,
+        }
+        return dumps(kept)
 
 
 def resumed(
-    kept: bytes, decisions: list[Decision], payload: Callable[[Decision], Any], request: ChatRequest
+    kept: Json, decisions: list[Decision], payload: Callable[[Decision], Any], request: ChatRequest
 ) -> dict[str, Any]:
     """The input that goes on from a pause. Of the request, it takes only the browser's outputs."""
-    thread_id, messages, interrupts, browser_calls, confirmations = loads(kept)
+    messages, confirmations = kept["messages"], kept["confirmations"]
     for id, (text, succeeded) in browser_outputs(request).items():
-        if id in browser_calls:
+        if id in kept["browserCalls"]:
             messages.append({"id": str(uuid4()), **tool_message(id, text, succeeded)})
     if confirmations:  # ADK loses answers unless these come last, in one message of their own.
         messages.append({"id": str(uuid4()), "role": "assistant", "toolCalls": confirmations})
     entries = [
         {"interruptId": id, "status": "resolved", "payload": payload(decision)}
         for decision in decisions
-        for id in interrupts[decision.call_id]
+        for id in kept["interrupts"][decision.call_id]
     ]
-    return {"threadId": thread_id, "messages": messages, "resume": entries}
+    return {"threadId": kept["threadId"], "messages": messages, "resume": entries}
 
 
 def _find(interrupt: Json, open: Mapping[str, Call], messages: list[Message]) -> Named | None:

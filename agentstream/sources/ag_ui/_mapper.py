@@ -29,7 +29,10 @@ _NO_INTERRUPT = "The agent asked for approval with no interrupt. Set emit_interr
 
 
 class RunMapper:
-    """`messages` are the run's input, and `answered` has the decision on each resumed call."""
+    """`messages` are the run's input.
+
+    A resumed run also has the decision on each call, `answered`, and the sub-agents that `started`.
+    """
 
     def __init__(
         self,
@@ -39,6 +42,7 @@ class RunMapper:
         browser_tools: Collection[str] = (),
         state: "SharedState | None" = None,
         subagents: bool = False,
+        started: Iterable[Json] = (),
         limits: Limits = DEFAULT_LIMITS,
     ) -> None:
         self.recognised = False
@@ -51,7 +55,7 @@ class RunMapper:
         self._show_subagents = subagents
         self._reader = Reader(limits)
         self._agent = Speaker(self._transcript)
-        self._subagents = Subagents()
+        self._subagents = Subagents(started)
         self._snapshot: Any = None
         self._finished = False
 
@@ -106,7 +110,12 @@ class RunMapper:
             return
         speakers = [agent.speaker for agent in self._subagents.by_id.values()]
         open = {id: c for s in [*speakers, self._agent] for id, c in s.calls.open.items()}
-        pause = Pause(each(outcome.get("interrupts")), open, self._transcript.messages())
+        pause = Pause(
+            each(outcome.get("interrupts")),
+            open,
+            self._transcript.messages(),
+            self._subagents.starts,
+        )
         if error := self._unanswerable(pause, open):
             yield as_event(error)
             return
@@ -116,9 +125,15 @@ class RunMapper:
             declared = call.name in self._browser_tools and not (call.hidden and pause.cards)
             if (named or declared) and call.id not in pause.interrupts:
                 pause.browser_calls.append(call.id)
-                yield events.browser_call(call.id, call.name, call.input)
+                yield from self._asks(
+                    "", call.id, events.browser_call(call.id, call.name, call.input)
+                )
         self.pause = pause
-        yield from pause.cards
+        for card, (call_id, asker) in zip(pause.cards, pause.askers.items(), strict=True):
+            yield from self._asks(asker, call_id, card)
+
+    def _asks(self, asker: str, call_id: str, request: Event) -> Iterable[Event]:
+        return self._subagents.asks(asker, call_id, request) if self._show_subagents else [request]
 
     def _unanswerable(self, pause: Pause, open: Mapping[str, Call]) -> AgentError | None:
         if pause.confirmations and not pause.cards:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
 from ... import events
 from ...events import Event
@@ -11,6 +10,8 @@ from ._dialects import failure
 from ._history import OWN_CALL
 from ._speaker import Speaker
 from ._transcript import Transcript
+
+_OF_A_START = ("subagentRunId", "name", "parentToolCallId", "parentSubagentRunId")
 
 
 @dataclass(slots=True)
@@ -21,11 +22,7 @@ class Subagent:
     speaker: Speaker = field(default_factory=lambda: Speaker(Transcript([])))
 
     def says(self, said: Iterable[Event]) -> Iterator[Event]:
-        wrapped: Any = (
-            {"type": "subagent", "toolCallId": self.call_id, "name": self.name, "event": event}
-            for event in said
-        )
-        return self.beside(wrapped)
+        return self.beside(events.subagent(self.call_id, event, name=self.name) for event in said)
 
     def beside(self, said: Iterable[Event]) -> Iterator[Event]:
         """As the work of the agent that called this one."""
@@ -33,12 +30,19 @@ class Subagent:
 
 
 class Subagents:
-    def __init__(self) -> None:
+    def __init__(self, earlier: Iterable[Json]) -> None:
+        """`earlier` are the `starts` of the run that paused, which the next need not repeat."""
         self.by_id: dict[str, Subagent] = {}
+        self.starts: list[Json] = []
+        for start in earlier:
+            self._add(start)
 
     def feed(self, id: str, event: Json) -> Iterator[Event]:
         if id not in self.by_id:
-            yield from self._start(id, event)
+            is_start = event.get("type") == "SUBAGENT_STARTED"
+            new = self._add(event if is_start else {"subagentRunId": id})
+            if new.call_id.startswith(OWN_CALL):
+                yield from new.beside([events.tool_call(new.call_id, new.name or "subagent")])
         agent = self.by_id[id]
         if event.get("type") == "SUBAGENT_ERROR":
             yield from agent.says([failure(event)])
@@ -49,10 +53,17 @@ class Subagents:
             if agent.call_id.startswith(OWN_CALL):
                 yield from agent.beside([events.tool_result(agent.call_id, event.get("result"))])
 
-    def _start(self, id: str, event: Json) -> Iterator[Event]:
-        started = event if event.get("type") == "SUBAGENT_STARTED" else {}
-        call_id, name = string(started.get("parentToolCallId")), string(started.get("name"))
-        parent = self.by_id.get(string(started.get("parentSubagentRunId")))
-        agent = self.by_id[id] = Subagent(call_id or OWN_CALL + id, name or None, parent)
-        if not call_id:
-            yield from agent.beside([events.tool_call(agent.call_id, name or "subagent")])
+    def asks(self, id: str, call_id: str, request: Event) -> Iterator[Event]:
+        """A card or a browser call, as the work of the sub-agent that it is from, if any."""
+        makers = (agent for agent in self.by_id.values() if call_id in agent.speaker.calls.open)
+        agent = self.by_id.get(id) or next(makers, None)
+        return agent.says([request]) if agent else iter([request])
+
+    def _add(self, start: Json) -> Subagent:
+        id, call_id = start["subagentRunId"], string(start.get("parentToolCallId"))
+        parent = self.by_id.get(string(start.get("parentSubagentRunId")))
+        self.starts.append({name: string(start.get(name)) for name in _OF_A_START})
+        self.by_id[id] = Subagent(
+            call_id or OWN_CALL + id, string(start.get("name")) or None, parent
+        )
+        return self.by_id[id]
