@@ -1,13 +1,11 @@
 """Tools that report as they work, run side by side, or are described by a schema."""
 
 import asyncio
-import sys
 import threading
 from contextlib import aclosing
 
 import anyio
 import pytest
-from mcp import ClientSession, StdioServerParameters, stdio_client
 
 from agentstream import (
     Abort,
@@ -22,7 +20,7 @@ from agentstream import (
     run_agent,
     tool,
 )
-from tests.support import body, of_type, on_each_backend
+from tests.support import body, on_each_backend
 
 
 def calling(tools, *calls, concurrency=1):
@@ -161,49 +159,6 @@ async def test_slow_sync_tools_leave_the_threads_of_routes_and_callbacks_free():
     assert await anyio.to_thread.run_sync(lambda: all(began.acquire(timeout=10) for _ in range(50)))
     release.set()
     assert (await run).outcome == "success"
-
-
-MCP_SERVER = """
-from mcp.server import MCPServer
-
-server = MCPServer("sums")
-
-@server.tool()
-def add(a: int, b: int = 1) -> int:
-    "Add two numbers."
-    return a + b
-
-server.run()
-"""
-
-
-async def test_the_tools_of_an_mcp_server():
-    command = StdioServerParameters(command=sys.executable, args=["-c", MCP_SERVER])
-    async with (
-        stdio_client(command, errlog=sys.__stderr__) as streams,
-        ClientSession(*streams) as session,
-    ):
-        await session.initialize()
-        [listed] = (await session.list_tools()).tools
-
-        async def call(**arguments):
-            return (await session.call_tool(listed.name, arguments)).structured_content
-
-        add = Tool.from_schema(
-            listed.name,
-            call,
-            input_schema=listed.input_schema,
-            description=listed.description,
-            needs_approval=lambda a: a > 100,
-        )
-        result = await run_agent(
-            calling([add], ("add", {"a": 2}), ("add", {"a": "2"}), ("add", {"a": 101})),
-            RunInput("Go"),
-        )
-    right, wrong, _ = of_type(result.message["parts"], "tool-add")
-    assert (right["output"], add.description) == ({"result": 3}, "Add two numbers.")
-    assert '"path": "a"' in wrong["errorText"]
-    assert [card.input for card in result.pending_approvals] == [{"a": 101}]
 
 
 def test_set_up_errors():

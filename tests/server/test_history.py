@@ -3,14 +3,11 @@
 import asyncio
 import json
 
-import pydantic_ai as pai
 import pytest
 from fastapi import Depends, FastAPI, HTTPException, Request
-from pydantic_ai.models.test import TestModel
 
 from agentstream import ChatApp, Limits, RunConfig, allow_all, events as e
 from agentstream.history import SqlHistory
-from agentstream.sources import pydantic_ai
 from agentstream.stores import RedisStore
 from agentstream.testing import ChatClient, HTTPError
 from tests.support import USER, body
@@ -304,29 +301,6 @@ async def test_a_turn_writes_only_its_own_messages_and_not_for_each_token(histor
     chat = tab(owned(lambda run: ["word "] * 500, history))
     await chat.send("One"), await chat.send("Two")
     assert written == [2, 1, 2, 1]
-
-
-async def test_a_frameworks_card_survives_a_restart(database_url):
-    ran = []
-
-    def wipe() -> str:
-        return ran.append(1) or "ok"
-
-    tools, output = [pai.Tool(wipe, requires_approval=True)], [str, pai.DeferredToolRequests]
-    agent = pai.Agent(TestModel(custom_output_text="Done."), tools=tools, output_type=output)
-    for action in (lambda chat: chat.send("Wipe"), lambda chat: chat.approve()):
-        history = SqlHistory(database_url)
-        chat = tab(
-            owned(
-                lambda run, h=history: pydantic_ai.stream(agent, run.request, paused=h.paused),
-                history,
-            )
-        )
-        if await history.chat("chat"):
-            await chat.load()
-        reply = await action(chat)
-        await history.aclose()
-    assert (reply.text, ran) == ("Done.", [1])
 
 
 async def test_the_router_is_under_the_apps_dependencies_and_in_its_openapi_page(history):

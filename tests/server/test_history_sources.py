@@ -3,10 +3,12 @@
 import asyncio
 from functools import partial
 
+import pydantic_ai as pai
 import pytest
+from pydantic_ai.models.test import TestModel
 
 from agentstream.history import SqlHistory
-from agentstream.sources import runner
+from agentstream.sources import pydantic_ai, runner
 from agentstream.stores import MemoryStore
 from agentstream.testing import HTTPError
 from tests.sources.chats import calls, code
@@ -94,3 +96,26 @@ async def test_a_runners_card_is_answered_on_another_worker(history):
     chat = await reloaded(app := worker())
     assert calls(await chat.approve()) == [("c1", "output-available", "removed")]
     assert (await stored(app))["messages"] == chat.messages
+
+
+async def test_a_frameworks_card_survives_a_restart(database_url):
+    ran = []
+
+    def wipe() -> str:
+        return ran.append(1) or "ok"
+
+    tools, output = [pai.Tool(wipe, requires_approval=True)], [str, pai.DeferredToolRequests]
+    agent = pai.Agent(TestModel(custom_output_text="Done."), tools=tools, output_type=output)
+    for action in (lambda chat: chat.send("Wipe"), lambda chat: chat.approve()):
+        history = SqlHistory(database_url)
+        chat = tab(
+            owned(
+                lambda run, h=history: pydantic_ai.stream(agent, run.request, paused=h.paused),
+                history,
+            )
+        )
+        if await history.chat("chat"):
+            await chat.load()
+        reply = await action(chat)
+        await history.aclose()
+    assert (reply.text, ran) == ("Done.", [1])
