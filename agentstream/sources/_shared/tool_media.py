@@ -14,12 +14,14 @@ _IMAGE_OPENINGS = {
     "image/webp": re.compile(r"UklGR.{6}XRUJQ"),
 }
 _BASE64 = r"[A-Za-z0-9+/]+={0,2}"
+# An SVG is text, which a model can read and may have to write back.
+_BINARY_TYPE = r"(?!image/svg)(?:image|audio|video)/[\w.+-]+|application/pdf"
 _IN_TEXT = re.compile(
-    rf"data:(?P<type>(?:image|audio|video)/[\w.+-]+|application/pdf);base64,(?P<data>{_BASE64})"
+    rf"data:(?P<type>{_BINARY_TYPE});base64,(?P<data>{_BASE64})"
     rf"|(?<![\w+/])(?=(?:{'|'.join(opening.pattern for opening in _IMAGE_OPENINGS.values())}))"
     r"(?P<bare>[A-Za-z0-9+/]{64,}={0,2})"
 )
-_MEDIA_TYPE = re.compile(r"(image|audio|video)/[\w.+-]+|application/(pdf|octet-stream)")
+_MEDIA_TYPE = re.compile(rf"{_BINARY_TYPE}|application/octet-stream")
 # The spellings of MCP, the AI SDK, Anthropic, Gemini, LangChain and Pydantic AI.
 _TYPE_FIELDS = ("mimeType", "mime_type", "mediaType", "media_type")
 _DATA_FIELDS = ("data", "base64", "blob")

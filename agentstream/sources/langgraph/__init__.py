@@ -80,6 +80,8 @@ async def stream(
     `subgraphs` is as in `to_events`; by default, the nodes that are graphs with `messages`.
     `options` go to `graph.astream`.
     """
+    if "paused" in options:
+        raise TypeError("langgraph.stream takes no paused=. Compile the graph with a checkpointer.")
     answers = read_answers(request)
     thread = Thread(graph, request, config or {}, list(answers.values()))
     mapper = GraphMapper(

@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Iterator
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from typing import Any, cast
 
 from langchain_core.messages import (
@@ -34,6 +34,8 @@ from ._model_calls import is_failure_notice
 
 _USER_MESSAGE = "agentstream_message_id"
 """In a checkpoint's metadata, the message that began its turn."""
+_ANSWER = "agentstream_answer_id"
+"""There too, under a history: the answer that it belongs to. No other chat has had that id."""
 
 
 class Thread:
@@ -51,6 +53,8 @@ class Thread:
             raise invalid_request("The request has no chat id to name its thread.")
         self.graph = graph
         self.config: RunnableConfig = {**config, "configurable": {**configurable, "thread_id": id}}
+        if request._trusted and (answer_id := request._notes.answer_id):
+            self.config["metadata"] = {**config.get("metadata", {}), _ANSWER: answer_id}
 
     def keep(self, cards: list[ApprovalRequest]) -> None:
         if self._loan and cards:
@@ -74,11 +78,13 @@ class Thread:
         request = self._request
         latest = await self.graph.aget_state(self.config)
         is_new = request.continued is None and bool(request.messages)
+        seen = len(request.messages) - is_new
+        if request._trusted:
+            latest, seen = await self._follow_history(latest, seen)
         if is_new:
             id = str(request.messages[-1].get("id"))
-            # Only a server's ids are sure to be unique, so only there does one mark a resend.
-            is_resent = request._trusted and (latest.metadata or {}).get(_USER_MESSAGE) == id
-            if request.trigger == "regenerate-message" or request.message_id or is_resent:
+            is_again = request.trigger == "regenerate-message" or request.message_id
+            if is_again and not request._trusted:
                 latest = await self._go_back(id) or latest
             self.config["metadata"] = {**self.config.get("metadata", {}), _USER_MESSAGE: id}
 
@@ -87,28 +93,57 @@ class Thread:
         held, spellings = messages_in(saved.values), Spellings(request.messages)
         if not held:
             return from_steps(read_steps(request, keep_system=keep_system), spellings, allow_url)
-        added = await self._finish_last_turn(held, saved, latest)
-        if is_new:
-            new = read_steps(request.messages[-1:], keep_system=keep_system)
+        added = await self._finish_last_turn(held, saved, latest, seen)
+        if unseen := request.messages[seen:]:
+            new = read_steps(unseen, keep_system=keep_system)
             return [*added, *from_steps(new, spellings, allow_url)]
         ends_on_text = isinstance((added or held)[-1], AIMessage)
         return [*added, HumanMessage(GO_ON.text)] if ends_on_text else added
 
+    async def _follow_history(self, latest: StateSnapshot, seen: int) -> tuple[StateSnapshot, int]:
+        """Go to the last state that is part of this history, and count the messages that it has.
+
+        The thread may be behind it, or hold a replaced answer, or a deleted chat of the same id.
+        """
+        messages = self._request.messages
+        counts = {m["id"]: n + (m["role"] == "user") for n, m in enumerate(messages, 1)}
+
+        def count(state: StateSnapshot) -> int:
+            is_applied = (state.metadata or {}).get("source") != "input"
+            found = counts.get(_turn_of(state), 0)
+            return found if is_applied and found <= len(messages) else 0
+
+        if count(latest):
+            return latest, count(latest)
+        root: RunnableConfig = {"configurable": {**self.config["configurable"], "checkpoint_ns": ""}}
+        states = [state async for state in self.graph.aget_state_history(root)]
+        # What the application wrote between two turns has no mark, and goes with the earlier one.
+        place = latest
+        for state, earlier in pairwise([*states, None]):
+            assert state is not None
+            if found := count(state):
+                seen = found
+                break
+            if _turn_of(state):
+                place, seen = earlier or state, 0
+        return (latest if place is latest else self._fork(place)), seen
+
     async def _finish_last_turn(
-        self, held: list[BaseMessage], saved: StateSnapshot, latest: StateSnapshot
+        self, held: list[BaseMessage], saved: StateSnapshot, latest: StateSnapshot, seen: int
     ) -> list[BaseMessage]:
         """What makes the thread whole after a Stop, a failure or a card that was passed over."""
-        request = self._request
-        start = -1 if request.continued else -2
-        shown = [s for s in read_steps(request.messages[start:]) if s.role == "assistant"]
+        messages = self._request.messages
+        moves_on = seen < len(messages)
+        steps = read_steps(messages[max(seen - 1, 0) : seen + 1]) if seen else []
+        shown = [step for step in steps if step.role == "assistant"]
         added: list[BaseMessage] = [self._close(c, latest, shown) for c in unanswered_calls(held)]
         if is_failure_notice(held[-1]) and held[-1].id and _can_remove(self.graph):
             added.append(RemoveMessage(held[-1].id))
-        elif not await self._was_cut_short(saved) and not (added and request.continued is None):
+        elif not await self._was_cut_short(saved) and not (added and moves_on):
             return added
         if text := _text_missing_from(held, shown):
             return [*added, AIMessage(text)]
-        if request.continued is None and (added or not isinstance(held[-1], AIMessage)):
+        if moves_on and (added or not isinstance(held[-1], AIMessage)):
             added.append(AIMessage(NO_REPLY.text))
         return added
 
@@ -124,10 +159,12 @@ class Thread:
         for filter in ({**inputs, _USER_MESSAGE: message_id}, inputs):
             found = [s async for s in self.graph.aget_state_history(self.config, filter=filter)]
             if found:
-                at = {**self.config["configurable"], **found[-1].config["configurable"]}
-                self.config["configurable"] = at
-                return found[-1]
+                return self._fork(found[-1])
         return None
+
+    def _fork(self, state: StateSnapshot) -> StateSnapshot:
+        self.config["configurable"] = self.config["configurable"] | state.config["configurable"]
+        return state
 
     def _close(self, call: ToolCall, latest: StateSnapshot, shown: list[Step]) -> ToolMessage:
         """Providers refuse a call without a result, which a pause or a Stop leaves behind."""
@@ -136,13 +173,24 @@ class Thread:
                 break
             if message.tool_call_id == call["id"]:
                 return message
-        calls = (each for step in shown for each in step.calls if each.status == "failed")
-        errors = {agent_id(each.id): each.output_text for each in calls}
+        # Only the server's own copy of the chat is proof that a call ran, or was denied.
+        known = ("failed", "succeeded", "denied") if self._request._trusted else ("failed",)
+        results = {
+            agent_id(each.id): (each.output_text, each.status == "succeeded")
+            for step in shown
+            for each in step.calls
+            if each.status in known
+        }
         id = call["id"] or ""
-        closed = errors.get(id) or NO_RESULT_TEXT, False
+        closed = results.get(id, (NO_RESULT_TEXT, False))
         text, succeeded = browser_outputs(self._request).get(id, closed)
         status = "success" if succeeded else "error"
         return ToolMessage(text, tool_call_id=call["id"], name=call["name"], status=status)
+
+
+def _turn_of(state: StateSnapshot) -> Any:
+    metadata = state.metadata or {}
+    return metadata.get(_ANSWER) or metadata.get(_USER_MESSAGE)
 
 
 def _text_missing_from(held: list[BaseMessage], shown: list[Step]) -> str:
