@@ -23,6 +23,7 @@ from ..._base.values import plain
 from ..._wire.request import ChatRequest, Decision
 from ..paused import InMemory, PausedRuns
 from .conversation import as_text
+from .edits import check_edits
 
 IN_MEMORY = InMemory()
 """Where runs wait, unless the application says otherwise."""
@@ -30,7 +31,9 @@ IN_MEMORY = InMemory()
 
 def denials(answers: Iterable[Decision]) -> Iterator[events.Event]:
     """Frameworks report a denial as an output, or not at all."""
-    return (events.tool_result(a.call_id, denied=True) for a in answers if not a.approved)
+    # A sub-agent's call may have the id of the main agent's. The translator reports its denial.
+    denied = (a for a in answers if not (a.approved or a._is_subagents))
+    return (events.tool_result(answer.call_id, denied=True) for answer in denied)
 
 
 def browser_outputs(request: ChatRequest) -> dict[str, tuple[str, bool]]:
@@ -41,9 +44,12 @@ def browser_outputs(request: ChatRequest) -> dict[str, tuple[str, bool]]:
     }
 
 
-def new_card(call_id: str, name: str, input: Any, manifest: Any = None) -> events.ApprovalRequest:
-    id = new_approval_id()
-    return events.approval_request(call_id, name, input, approval_id=id, manifest=manifest)
+def new_card(
+    call_id: str, name: str, input: Any, manifest: Any = None, editable: Iterable[str] = ()
+) -> events.ApprovalRequest:
+    return events.approval_request(
+        call_id, name, input, approval_id=new_approval_id(), manifest=manifest, editable=editable
+    )
 
 
 def agent_traits(paused: PausedRuns | None, name: str | None, tools: Functions) -> Traits:
@@ -62,6 +68,7 @@ async def keep_run(
         "agent": agent,
         "ids": [(card["approvalId"], card["toolCallId"]) for card in cards],
         "manifests": {c["approvalId"]: plain(c.get("manifest"), DEFAULT_LIMITS) for c in cards},
+        "editable": {card["approvalId"]: card.get("editable", []) for card in cards},
     }
     await paused.put(key_of_cards(request, cards), dumps(head) + b"\n" + run)
 
@@ -72,7 +79,7 @@ async def take_run(
 ) -> AsyncIterator[tuple[bytes, list[Decision]]]:
     """The run, and the answers in the order of its cards, with the cards' ids and manifests.
 
-    The run is put back if it is another agent's, or if the block fails to restore it.
+    The run is put back if it is another agent's, if an edit is refused, or if the block fails.
     """
     key = key_of_answers(request, answers.values())
     kept = await paused.take(key)
@@ -89,6 +96,8 @@ async def take_run(
     try:
         if not is_same_agent(head["agent"], agent):
             raise approval_expired()
+        for decision in decisions:
+            check_edits(decision, head.get("editable", {}).get(decision.approval_id, ()))
         yield run, decisions
     except Exception:
         await paused.put(key, kept)

@@ -17,6 +17,7 @@ from ..._wire.messages import text_of
 from ..._wire.parts import UIMessage
 from ..._wire.request import ChatRequest
 from ...events import Event
+from .edits import check_edits
 from .errors import invalid_request
 from .live_run import LiveRun
 from .prompts import Piece, prompt
@@ -119,6 +120,8 @@ class Sessions:
         return run
 
     def _resume(self, request: ChatRequest) -> LiveRun:
+        for decision in request.decisions:
+            check_edits(decision)
         for run in self._paused:
             is_ours = run.chat_id == request.chat_id and not run.task.cancelled()
             if is_ours and run.is_answered_by(request.decisions):

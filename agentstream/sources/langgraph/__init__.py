@@ -16,8 +16,9 @@ from .._shared.attachments import AllowUrl
 from .._shared.conversation import History, read_steps
 from .._shared.driver import Stream, map_stream
 from .._shared.errors import STEPS, as_event, failed
-from .._shared.pauses import denials
+from .._shared.pauses import browser_outputs, denials
 from .._shared.spellings import Spellings, messages_of
+from .._shared.subagents import SubagentFilter
 
 with needs_extra("langgraph"):
     from langchain_core import exceptions
@@ -27,6 +28,7 @@ with needs_extra("langgraph"):
     from langgraph.errors import GraphRecursionError
     from langgraph.types import Command
 
+    from ._browser import browser_tool
     from ._history import from_steps
     from ._interrupts import Resume, ask_approval, is_own_card, resume_values
     from ._lending import Graph
@@ -34,20 +36,23 @@ with needs_extra("langgraph"):
     from ._model_calls import CutReply
     from ._thread import Thread, sharing_subgraphs
 
-__all__ = ["ask_approval", "stream", "to_events", "to_messages"]
+__all__ = ["ask_approval", "browser_tool", "stream", "to_events", "to_messages"]
 
 # Older releases of LangChain lack it, and an empty tuple catches nothing.
 _CUT_OFF: Any = getattr(exceptions, "IncompleteStreamError", ())
 
 
-def to_events(stream: Stream, *, subgraphs: Collection[str] = ()) -> AsyncGenerator[Event, None]:
+def to_events(
+    stream: Stream, *, subgraphs: Collection[str] = (), subagents: bool = False
+) -> AsyncGenerator[Event, None]:
     """The events of `graph.astream(...)` or `graph.stream(...)`.
 
-    It is best with `stream_mode=["messages", "updates", "tasks", "custom"]` and `subgraphs=True`.
+    It is best with `subgraphs=True`, and the modes `messages`, `updates`, `tasks`, `custom`, `tools`.
     The subgraphs of the nodes named in `subgraphs` are streamed as the answer. Any other's
-    messages are shown only if they are added to its parent's.
+    messages are shown only if they are added to its parent's. With `subagents`, the work of a graph
+    that a call started is shown under that call.
     """
-    return _events(stream, GraphMapper(subgraphs))
+    return _events(stream, GraphMapper(subgraphs), SubagentFilter(subagents))
 
 
 def to_messages(
@@ -69,6 +74,7 @@ async def stream(
     config: RunnableConfig | None = None,
     resume: Resume = lambda decision: decision.approved,
     subgraphs: Collection[str] | None = None,
+    subagents: bool = False,
     keep_system: bool = False,
     allow_url: AllowUrl = None,
     **options: Any,
@@ -77,21 +83,26 @@ async def stream(
 
     A new turn's input is `messages` and `state`. The thread is the chat's id, unless `config`
     names another. `resume` turns a person's decision into what a plain `interrupt()` returns.
-    `subgraphs` is as in `to_events`; by default, the nodes that are graphs with `messages`.
-    `options` go to `graph.astream`.
+    `subagents` and `subgraphs` are as in `to_events`, where the latter are by default the nodes
+    that are graphs with `messages`. `options` go to `graph.astream`.
     """
     if "paused" in options:
         raise TypeError("langgraph.stream takes no paused=. Compile the graph with a checkpointer.")
     answers = read_answers(request)
     thread = Thread(graph, request, config or {}, list(answers.values()))
+    outputs = browser_outputs(request)
+    pauses = await thread.pauses() if answers or outputs else []
+    calls = filter(None, (pause.browser_call for pause in pauses))
+    from_browser = {call["id"]: call["name"] for call in calls if call["id"] in outputs}
     mapper = GraphMapper(
         set(sharing_subgraphs(graph)) if subgraphs is None else subgraphs,
-        answered={answer.call_id: answer for answer in answers.values()},
-        on_cards=thread.keep,
+        answers.values(),
+        thread.keep,
+        from_browser,
     )
     input: Any
-    if answers:
-        input = Command(resume=resume_values(await thread.pauses(), answers, resume))
+    if answers or from_browser:
+        input = Command(resume=resume_values(pauses, answers, outputs, resume))
         spend(answers.values())  # An interrupt stays pending until its node has ended.
         mapper.skip(await thread.task_results())
     else:
@@ -103,20 +114,25 @@ async def stream(
         if answer.approved and is_own_card(answer):
             yield events.tool_result(answer.call_id, "Approved.")
 
-    watched = merge_configs(thread.config, {"callbacks": [mapper.model_calls]})
+    watched = merge_configs(thread.config, {"callbacks": [mapper.model_calls, mapper.callers]})
     run = thread.graph.astream(input, watched, stream_mode=MODES, subgraphs=True, **options)
-    async with aclosing(_events(run, mapper)) as mapped:
+    async with aclosing(
+        _events(run, mapper, SubagentFilter(subagents, answers.values()))
+    ) as mapped:
         async for event in mapped:
             yield event
 
 
-def _events(stream: Stream, mapper: GraphMapper) -> AsyncGenerator[Event, None]:
+def _events(
+    stream: Stream, mapper: GraphMapper, sift: SubagentFilter
+) -> AsyncGenerator[Event, None]:
     mapped = map_stream(stream, mapper)
 
     async def checked() -> AsyncGenerator[Event, None]:
         try:
-            async for event in mapped:
-                yield event
+            async for each in mapped:
+                for event in sift([each]):
+                    yield event
             if failure := mapper.failure():
                 raise failure
         except CutReply:

@@ -1,10 +1,11 @@
 """Interrupts as approval cards, and a person's answers as the value to resume with."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from langchain_core.messages import ToolCall
+from langchain_core.messages import ToolCall, ToolMessage
 from langgraph.types import interrupt
 
 from ... import events
@@ -14,7 +15,9 @@ from ..._base.limits import DEFAULT_LIMITS
 from ..._base.values import plain
 from ..._wire.request import Decision
 from ...events import ApprovalRequest, Event
-from .._shared.fields import Json, mapping, mappings, only
+from .._shared.edits import check_edits
+from .._shared.fields import Json, mapping, mappings, only, string
+from ._browser import BROWSER_CALL, resume_value
 from ._history import NOT_THE_MODELS
 
 OWN_CARD = "interrupt"
@@ -24,6 +27,9 @@ Resume = Callable[[Decision], Any]
 
 _MANIFEST = "agentstream_manifest"
 """The key under which `ask_approval` interrupts, and under which its answer says what was shown."""
+_EDIT_NOTICE = re.compile(
+    r"\A.*? Executed instead: \S+ with arguments [^\n]*\.(\n\nTool response:\n?|\Z)", re.DOTALL
+)
 
 
 def ask_approval(manifest: Any) -> bool:
@@ -52,6 +58,11 @@ class Pause:
     value: Any
     calls: list[ToolCall]
     """The unanswered calls that the interrupted node was given, if they are known."""
+    response_schema: Any = None
+
+    @property
+    def browser_call(self) -> Json:
+        return mapping(mapping(self.value).get(BROWSER_CALL))
 
     @property
     def shown(self) -> Any:
@@ -70,6 +81,16 @@ class Pause:
 
     def approval_id(self, index: int) -> str:
         return f"{self.id}-{index}"
+
+    def editable(self, index: int) -> list[str]:
+        """The arguments of that action, if the middleware takes an `edit` decision for it."""
+        if self.is_batch:
+            configs = mappings(self.value.get("review_configs"))[index:]
+            may_edit = bool(configs) and "edit" in configs[0].get("allowed_decisions", ())
+        else:
+            schema = mapping(self.response_schema)
+            may_edit = "edit" in mapping(mapping(schema.get("discriminator")).get("mapping"))
+        return list(mapping(self.actions[index]["args"])) if may_edit else []
 
 
 def _actions(requests: Any) -> list[Json]:
@@ -96,8 +117,9 @@ class Cards:
             else:
                 ids = [action.get("tool_call_id")]
             manifest = only(action, "description") or None
-            yield _card(pause.approval_id(index), self._claim(name, ids), name, input, manifest)
-        if not pause.actions:
+            card = _card(pause.approval_id(index), self._claim(name, ids), name, input, manifest)
+            yield {**card, "editable": fields} if (fields := pause.editable(index)) else card
+        if not (pause.actions or pause.browser_call):
             call = pause.calls[0] if len(pause.calls) == 1 else None
             if call and (id := self._claim(call["name"], [call["id"]])):
                 yield _card(pause.approval_id(0), id, call["name"], call["args"], pause.shown)
@@ -129,28 +151,51 @@ def _as_input(value: Any) -> Any:
 
 
 def resume_values(
-    pauses: list[Pause], answers: Mapping[str, Decision], resume: Resume
+    pauses: list[Pause],
+    answers: Mapping[str, Decision],
+    outputs: Mapping[str, tuple[str, bool]],
+    resume: Resume,
 ) -> dict[str, Any]:
     """By interrupt id. Raises unless the answers are to exactly the cards of these interrupts."""
+    values = {p.id: resume_value(p.browser_call, outputs) for p in pauses if p.browser_call}
+    pauses = [pause for pause in pauses if not pause.browser_call]
     asked = {p.approval_id(index) for p in pauses for index in range(len(p.actions) or 1)}
     if asked != answers.keys():
         raise approval_expired()
-    return {pause.id: _resume_value(pause, answers, resume) for pause in pauses}
+    return values | {pause.id: _resume_value(pause, answers, resume) for pause in pauses}
 
 
 def _resume_value(pause: Pause, answers: Mapping[str, Decision], resume: Resume) -> Any:
     decisions = []
     for index, action in enumerate(pause.actions):
         answer = _checked(answers[pause.approval_id(index)], action["name"], action["args"])
-        reason = {"message": answer.reason} if answer.reason else {}
-        decisions.append({"type": "approve"} if answer.approved else {"type": "reject", **reason})
+        check_edits(answer, pause.editable(index))
+        decisions.append(_middleware_decision(answer))
     if decisions:
         return {"decisions": decisions} if pause.is_batch else decisions[0]
 
     answer = _plain_answer(pause, answers[pause.approval_id(0)])
+    check_edits(answer)
     if _MANIFEST in mapping(pause.value):
         return {"approved": answer.approved, _MANIFEST: pause.shown}
     return resume(answer)
+
+
+def _middleware_decision(answer: Decision) -> Json:
+    if not answer.approved:
+        return {"type": "reject", **({"message": answer.reason} if answer.reason else {})}
+    edited = {"name": answer.name, "args": answer._edited_input}
+    return {"type": "edit", "edited_action": edited} if answer.edits else {"type": "approve"}
+
+
+def without_edit_notice(message: ToolMessage) -> ToolMessage:
+    """The middleware tells the model of an edit in the result. The page shows the input itself."""
+    content: Any = message.content
+    if isinstance(content, str):
+        content = _EDIT_NOTICE.sub("", content)
+    elif content and _EDIT_NOTICE.match(string(mapping(content[0]).get("text", content[0]))):
+        content = content[1:]
+    return message.model_copy(update={"content": content})
 
 
 def _plain_answer(pause: Pause, answer: Decision) -> Decision:

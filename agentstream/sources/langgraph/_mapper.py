@@ -21,13 +21,16 @@ from ..._wire.request import Decision
 from ...events import ApprovalRequest, Event
 from .._shared.endings import cut_off, deferred
 from .._shared.fields import Json, mapping, mappings, string
+from .._shared.subagents import Path, within
+from ._callers import Callers, place_of
 from ._history import as_message, messages_in, unanswered_calls
-from ._interrupts import Cards, Pause, show
+from ._interrupts import Cards, Pause, show, without_edit_notice
 from ._model_calls import ModelCalls, is_failure_notice
+from ._progress import Progress
 from ._reply import Reply, result_of, usage_of
 from ._unstreamed import Namespace, Node, Unstreamed
 
-MODES: list[StreamMode] = ["messages", "updates", "tasks", "custom"]
+MODES: list[StreamMode] = ["messages", "updates", "tasks", "custom", "tools"]
 
 _EVENT_TYPES = [t for e in get_args(events.Event) for t in get_args(get_type_hints(e)["type"])]
 _INTERRUPT = "__interrupt__"
@@ -45,22 +48,40 @@ class _Speaker:
 
 
 class GraphMapper:
-    """`subgraphs` are the nodes whose graph shares the conversation. Any other is a sub-agent."""
+    """`subgraphs` are the nodes whose graph shares the conversation. Any other is a sub-agent.
+
+    A sub-agent behind a call gets a mapper of its own as well. Only the outermost counts usage.
+    """
 
     def __init__(
         self,
         subgraphs: Collection[str],
-        answered: Mapping[str, Decision] | None = None,
+        answers: Collection[Decision] | None = None,
         on_cards: Callable[[list[ApprovalRequest]], None] = lambda cards: None,
+        from_browser: Mapping[str, str] | None = None,
+        *,
+        is_subagent: bool = False,
     ) -> None:
-        """`answered` has the decisions that this run resumes with, by call, if that is known."""
+        """The run resumes with `answers`, if they are known, and with results `from_browser`.
+
+        That has the name of each such call, by id.
+        """
         if isinstance(subgraphs, str | bool):
             raise TypeError("subgraphs must be a list of node names")
         self.model_calls = ModelCalls()
         self._subgraphs = subgraphs
-        self._answered = answered or {}
+        self.callers = Callers()
+        self._answers = answers
+        self._answered = {a.call_id: a for a in answers or () if a._is_subagents == is_subagent}
+        self._from_browser = from_browser or {}
+        self._is_subagent = is_subagent
+        self._name: str | None = None
+        self._subagents: dict[str, GraphMapper] = {}
+        """By the id of the call that waits for each."""
+        self._progress = Progress()
+        self._output: Any = None
         self._on_cards = on_cards
-        self._may_replay = answered is None or bool(answered)
+        self._may_replay = answers is None or bool(answers or from_browser)
         self._pauses: dict[str, Pause] = {}
         self._known: set[str | None] = set()
         """Messages that were shown, or that are older than this run."""
@@ -90,7 +111,32 @@ class GraphMapper:
         self._known |= {message.id for message in messages}
 
     def feed(self, chunk: Any) -> list[Event]:
-        return [*self.hidden_usage(), *self._map(*_unpack(chunk))]
+        namespace, mode, payload = _unpack(chunk)
+        mapped = [*self.hidden_usage(), *self._map(namespace, mode, payload)]
+        if caller := self._caller(namespace):
+            id, rest = caller
+            subagent = self._subagents.get(id) or self._begin_subagent(id)
+            mapped += subagent._under(id, subagent.feed((rest, mode, payload)))
+        return mapped
+
+    def _caller(self, namespace: Namespace) -> tuple[str, Namespace] | None:
+        """The call that started the graph of this namespace, and the namespace within that graph."""
+        while namespace and self._is_main(namespace[:1]):
+            namespace = namespace[1:]
+        if not namespace:
+            return None
+        place = place_of(namespace)
+        ids = [call["id"] for call in self._calls_by_task.get(place[0].partition(":")[2], ())]
+        id = ids[0] if len(ids) == 1 else self.callers.by_place.get(place)
+        return (id, namespace[len(place) :]) if id and id in ids else None
+
+    def _begin_subagent(self, id: str) -> "GraphMapper":
+        subagent = GraphMapper((), self._answers, from_browser=self._from_browser, is_subagent=True)
+        subagent.callers = self.callers
+        return self._subagents.setdefault(id, subagent)
+
+    def _under(self, call_id: str, mapped: Iterable[Event]) -> list[Event]:
+        return [within([call_id], e, self._name) for e in mapped if e["type"] != "usage"]
 
     def hidden_usage(self) -> Iterator[Event]:
         while self.model_calls.hidden:
@@ -114,23 +160,57 @@ class GraphMapper:
             yield from self._updates(namespace, mapping(payload))
         elif mode == "tasks":
             yield from self._task(namespace, mapping(payload))
-        elif mode == "custom" and mapping(payload).get("type") in _EVENT_TYPES:
-            yield from self._make_way()
-            yield payload
+        elif mode == "tools" and self._is_main(namespace):
+            calls = (call for calls in self._calls_by_task.values() for call in calls)
+            # A tool that a node invokes by itself has no call on the page.
+            if any(call["id"] == payload["tool_call_id"] for call in calls):
+                yield from self._progress.tool_event(payload)
         elif mode == "custom":
-            yield events.data("custom", payload, transient=True)
+            yield from self._written(namespace, payload)
+
+    def _written(self, namespace: Namespace, item: Any) -> Iterator[Event]:
+        """The outermost mapper passes it on, also if a sub-agent that is not shown wrote it."""
+        is_event = mapping(item).get("type") in _EVENT_TYPES
+        if not self._is_subagent:
+            yield from self._make_way() if is_event else ()
+            yield item if is_event else events.data("custom", item, transient=True)
+        if self._is_main(namespace) and not is_event:
+            yield from self._progress.written(item)
 
     def finish(self) -> list[Event]:
+        rest = self._rest()
+        cards = list(self._cards(()))
+        if any(card["toolCallId"] in self.model_calls.cut_calls for _, card in cards):
+            return rest
+        self._on_cards([card for _, card in cards])
+        rest += self._browser_calls(())
+        rest += [within(path, event) for path, card in cards for event in show(card)]
+        return [*rest, events.done("paused")] if self._at_breakpoint else rest
+
+    def _rest(self) -> list[Event]:
         rest = [*self.hidden_usage(), *self._show_unstreamed()]
         rest += [event for speaker in list(self._speakers.values()) for event in self._end(speaker)]
+        for id, subagent in self._subagents.items():
+            rest += subagent._under(id, subagent._rest())
+        if self._output is not None and not self._pauses:
+            rest.append(events.data("output", self._output))
+        return [*rest, *map(deferred, self._hosted), *self.cut_calls()]
+
+    def _own_pauses(self) -> list[Pause]:
+        nested = {id for subagent in self._subagents.values() for id in subagent._pauses}
+        return [pause for pause in self._pauses.values() if pause.id not in nested]
+
+    def _cards(self, path: Path) -> Iterator[tuple[Path, ApprovalRequest]]:
         maker = Cards(list(self._open_calls.values()), self._shown_calls)
-        cards = [card for pause in self._pauses.values() for card in maker.of(pause)]
-        rest += [*map(deferred, self._hosted), *self.cut_calls()]
-        if any(card["toolCallId"] in self.model_calls.cut_calls for card in cards):
-            return rest
-        self._on_cards(cards)
-        rest += [event for card in cards for event in show(card)]
-        return [*rest, events.done("paused")] if self._at_breakpoint else rest
+        yield from ((path, card) for pause in self._own_pauses() for card in maker.of(pause))
+        for id, subagent in self._subagents.items():
+            yield from subagent._cards((*path, id))
+
+    def _browser_calls(self, path: Path) -> Iterator[Event]:
+        for call in filter(None, (pause.browser_call for pause in self._own_pauses())):
+            yield within(path, events.browser_call(call["id"], call["name"], call.get("args")))
+        for id, subagent in self._subagents.items():
+            yield from subagent._browser_calls((*path, id))
 
     def _is_main(self, namespace: Namespace) -> bool:
         return all(level.partition(":")[0] in self._subgraphs for level in namespace)
@@ -138,8 +218,10 @@ class GraphMapper:
     def _streamed(
         self, namespace: Namespace, message: BaseMessage | None, about: Json
     ) -> Iterator[Event]:
+        if not namespace:
+            self._name = about.get("lc_agent_name")
         if isinstance(message, ToolMessage):
-            if self._is_main(namespace) or message.tool_call_id in self._answered:
+            if self._is_main(namespace) or self._is_result_of_own_card(namespace, message):
                 yield from self._result(message)
             else:
                 self._withheld.add(message.id)
@@ -160,6 +242,12 @@ class GraphMapper:
             else:
                 yield from self._hold(message, (namespace, node), about.get("langgraph_step"))
 
+    def _is_result_of_own_card(self, namespace: Namespace, message: ToolMessage) -> bool:
+        """A subgraph that no call started has its cards in this agent's message."""
+        id, caller = message.tool_call_id, self._caller(namespace)
+        is_shadowed = caller is not None and (self._is_subagent or caller[0] == id)
+        return id in self._answered and not is_shadowed
+
     def _updates(self, namespace: Namespace, updates: Json) -> Iterator[Event]:
         if _INTERRUPT in updates:
             self._note_interrupts(updates[_INTERRUPT], [])
@@ -172,6 +260,8 @@ class GraphMapper:
             for speaker in [s for s in self._speakers.values() if s.node == node]:
                 yield from self._end(speaker)
             self._unstreamed.remove(update)
+            if self._is_main(namespace):
+                self._output = mapping(update).get("structured_response", self._output)
             written = _since_the_user(messages_in(update))
             for message in written:
                 yield from self._landed(node, message)
@@ -253,17 +343,26 @@ class GraphMapper:
         """An interrupt is reported by each graph that it passes through, the innermost first."""
         for interrupt in interrupts:
             is_plain = isinstance(interrupt, Mapping)
-            id = interrupt["id"] if is_plain else interrupt.id
-            value = interrupt["value"] if is_plain else interrupt.value
-            pause = self._pauses.setdefault(id, Pause(id, value, []))
+            id, value, schema = (
+                interrupt.get(name) if is_plain else getattr(interrupt, name)
+                for name in ("id", "value", "response_schema")
+            )
+            pause = self._pauses.setdefault(id, Pause(id, value, [], schema))
             pause.calls = pause.calls or calls
 
     def _result(self, message: ToolMessage) -> Iterator[Event]:
         if message.id not in self._known or not message.id:
             self._known.add(message.id)
             yield from self._show_unstreamed()
-            self._shown_calls.pop(message.tool_call_id, None)
-            answer = self._answered.get(message.tool_call_id)
+            id = message.tool_call_id
+            self._shown_calls.pop(id, None)
+            if subagent := self._subagents.pop(id, None):
+                yield from subagent._under(id, subagent._rest())
+            elif id in self._from_browser and self._from_browser[id] == message.name:
+                return  # The page has this result, and not as text.
+            answer = self._answered.get(id)
+            if answer and answer.edits:
+                message = without_edit_notice(message)
             denial = denial_text(answer.reason) if answer and not answer.approved else None
             yield from result_of(message, denial)
 

@@ -63,7 +63,9 @@ class Thread:
     async def pauses(self) -> list[Pause]:
         snapshot = await self.graph.aget_state(self.config, subgraphs=True)
         calls = list(_unanswered(snapshot))
-        return [Pause(each.id, each.value, calls) for each in snapshot.interrupts]
+        return [
+            Pause(each.id, each.value, calls, each.response_schema) for each in snapshot.interrupts
+        ]
 
     async def task_results(self) -> list[BaseMessage]:
         """An entrypoint's finished tasks return these again, and nothing in the stream says so."""
@@ -115,7 +117,9 @@ class Thread:
 
         if count(latest):
             return latest, count(latest)
-        root: RunnableConfig = {"configurable": {**self.config["configurable"], "checkpoint_ns": ""}}
+        root: RunnableConfig = {
+            "configurable": {**self.config["configurable"], "checkpoint_ns": ""}
+        }
         states = [state async for state in self.graph.aget_state_history(root)]
         # What the application wrote between two turns has no mark, and goes with the earlier one.
         place = latest

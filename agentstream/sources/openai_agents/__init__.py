@@ -2,20 +2,21 @@
 
 import asyncio
 import json
-from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
+from contextvars import copy_context
 from typing import Any, cast
 
-from ... import events
 from ..._approvals.errors import approval_expired
 from ..._approvals.matching import Functions, read_answers
 from ..._base.extras import needs_extra
 from ..._base.iterate import Closing
 from ..._wire.messages import denial_text
 from ..._wire.request import ChatRequest, Decision
-from ...events import ApprovalRequest, Event
+from ...events import Event
 from .._shared.attachments import AllowUrl
 from .._shared.conversation import History
+from .._shared.fields import Json
 from .._shared.pauses import (
     IN_MEMORY,
     agent_traits,
@@ -25,15 +26,17 @@ from .._shared.pauses import (
     take_run,
 )
 from .._shared.spellings import messages_of
+from .._shared.subagents import SubagentFilter, innermost
 from ..paused import PausedRuns
 
 with needs_extra("openai-agents"):
     from agents import Agent, Runner, RunResultStreaming, RunState, Session, UserError
 
     from ._history import from_messages
+    from ._inside_tools import WATCHER, Watcher, relay
     from ._mapper import RunMapper
 
-__all__ = ["stream", "to_events", "to_messages"]
+__all__ = ["relay", "stream", "to_events", "to_messages"]
 
 # With any of these, the SDK or OpenAI holds the history.
 _OWN_HISTORY = ("session", "conversation_id", "previous_response_id")
@@ -45,7 +48,7 @@ def to_events(result: RunResultStreaming) -> AsyncGenerator[Event, None]:
         raise TypeError(
             "Pass what Runner.run_streamed returns, not its stream_events(), which lack approvals"
         )
-    return Closing(_events(RunMapper(result), result), lambda: _stop(result))
+    return Closing(_events(RunMapper(result), result, SubagentFilter(False)), lambda: _stop(result))
 
 
 def to_messages(
@@ -63,13 +66,15 @@ async def stream(
     request: ChatRequest,
     *,
     paused: PausedRuns = IN_MEMORY,
+    subagents: bool = False,
     keep_system: bool = False,
     allow_url: AllowUrl = None,
     **options: Any,
 ) -> AsyncGenerator[Event, None]:
     """Run an agent for one request: a new turn, or the rest of one that waited for approval.
 
-    The `RunState` waits in `paused`, and resumes with this request's `context`. `options` go to
+    The `RunState` waits in `paused`, and resumes with this request's `context`. With `subagents`,
+    an agent that is a tool with `on_stream=relay` is shown under its call. `options` go to
     `Runner.run_streamed`.
     """
     if paused is None:
@@ -77,11 +82,13 @@ async def stream(
     answers = read_answers(request)
     decisions: list[Decision] = []
     input: Any
+    saved: dict[str, Any] = {}
     # The SDK checks the name itself, and lets a run resume from the agent that it was handed to.
     traits = agent_traits(paused, None, _functions(agent))
     if answers:
         async with take_run(paused, request, traits, answers) as (kept, decisions):
-            input = await _restore(agent, kept, decisions, options.get("context"))
+            saved = json.loads(kept)
+            input = await _restore(agent, saved, decisions, options.get("context"))
     else:
         await drop_run_left_behind(paused, request)
         has_history = any(options.get(name) is not None for name in _OWN_HISTORY)
@@ -94,15 +101,21 @@ async def stream(
 
     for event in denials(answers.values()):
         yield event
-    result = Runner.run_streamed(agent, input, **options)
+    # The run's task copies the context, which is how `relay` finds this stream.
+    watcher, context = Watcher(options.pop("hooks", None)), copy_context()
+    context.run(WATCHER.set, watcher)
+    result = watcher.result = context.run(
+        Runner.run_streamed, agent, input, hooks=watcher, **options
+    )
+    mapper = RunMapper(result)
+    mapper.resume(saved, decisions)
 
-    async def keep(cards: list[ApprovalRequest]) -> None:
-        # A context is the request's own, and may hold a connection or a secret.
-        state = result.to_state().to_json(context_serializer=lambda context: {})
+    async def keep(cards: list[Event], state: Json) -> None:
         text = json.dumps(state, default=lambda unknown: None, skipkeys=True)
-        await keep_run(paused, request, traits, cards, text.encode())
+        await keep_run(paused, request, traits, list(map(innermost, cards)), text.encode())
 
-    async with aclosing(_events(RunMapper(result), result, decisions, keep)) as mapped:
+    sift = SubagentFilter(subagents, decisions)
+    async with aclosing(_events(mapper, result, sift, keep)) as mapped:
         async for event in mapped:
             yield event
 
@@ -110,13 +123,13 @@ async def stream(
 async def _events(
     mapper: RunMapper,
     result: RunResultStreaming,
-    decisions: Sequence[Decision] = (),
-    keep: Callable[[list[ApprovalRequest]], Awaitable[None]] | None = None,
+    sift: SubagentFilter,
+    keep: Callable[[list[Event], Json], Awaitable[None]] | None = None,
 ) -> AsyncGenerator[Event, None]:
     items = cast(AsyncGenerator[Any, None], result.stream_events())
     try:
         async for item in items:
-            for event in mapper.feed(item):
+            for event in sift(mapper.feed(item)):
                 yield event
                 if event["type"] == "error":
                     return
@@ -131,14 +144,15 @@ async def _events(
         await _stop(result)  # First, since closing the items would wait for the whole run.
         await items.aclose()
 
-    cards = mapper.cards()
+    # A context is the request's own, and may hold a connection or a secret.
+    state = (
+        result.to_state().to_json(context_serializer=lambda _: {}) if result.interruptions else {}
+    )
+    cards = mapper.cards(state)
     if cards and keep:
-        await keep(cards)
-    for decision in decisions:
-        # A sub-agent's results are not reported.
-        if decision.approved and decision.call_id not in mapper.settled:
-            yield events.tool_result(decision.call_id, "Approved.")
-    for event in (*mapper.usage_of_sub_agents(), *cards):
+        await keep(cards, state)
+    rest = *mapper.unreported_results(), *mapper.usage_of_sub_agents(), *mapper.output(), *cards
+    for event in sift(rest):
         yield event
 
 
@@ -154,10 +168,10 @@ def _functions(agent: Agent[Any]) -> Functions:
 
 
 async def _restore(
-    agent: Agent[Any], kept: bytes, decisions: list[Decision], context: Any
+    agent: Agent[Any], saved: dict[str, Any], decisions: list[Decision], context: Any
 ) -> RunState[Any]:
     try:
-        state = await RunState.from_json(agent, json.loads(kept), context_override=context)
+        state = await RunState.from_json(agent, saved, context_override=context)
     except UserError as error:  # The run names an agent that this one does not lead to.
         raise approval_expired() from error
     for item, decision in zip(state.get_interruptions(), decisions, strict=True):

@@ -12,6 +12,7 @@ from ...events import Event
 from .._shared.attachments import AllowUrl, read_file
 from .._shared.conversation import File, History, PastCall, Reasoning, Step, Text, read_steps, spell
 from .._shared.driver import Stream, map_replies
+from .._shared.edits import check_edits
 from .._shared.fields import Json, mapping, only, string
 from .._shared.tools import LONG_ID, CallIds, Tool, arguments_of, describe, legal_name
 from ._calls import MCP_SERVER
@@ -194,6 +195,7 @@ def _with_stored_id(reasoning: list[Json], call: PastCall) -> list[Json]:
 
 
 def _mcp_response(decision: Decision) -> Json:
+    check_edits(decision)
     # OpenAI refuses a reason beside an approval.
     reason = {"reason": decision.reason} if decision.reason and not decision.approved else {}
     return {

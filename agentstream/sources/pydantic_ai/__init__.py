@@ -9,7 +9,7 @@ from ..._approvals.matching import Functions, read_answers
 from ..._approvals.single_use import spend
 from ..._base.errors import limit_reached
 from ..._base.extras import needs_extra
-from ..._wire.messages import NO_RESULT_TEXT, denial_text
+from ..._base.json import dumps, loads
 from ..._wire.request import ChatRequest, Decision
 from ...events import Event
 from .._shared.attachments import AllowUrl
@@ -25,38 +25,32 @@ from .._shared.pauses import (
     take_run,
 )
 from .._shared.spellings import Spellings, messages_of
+from .._shared.subagents import innermost
 from ..paused import PausedRuns
 
 with needs_extra("pydantic-ai"):
-    from pydantic_ai import (
-        DeferredToolResults,
-        FunctionToolset,
-        ToolDenied,
-        ToolFailed,
-        UsageLimitExceeded,
-    )
+    from pydantic_ai import FunctionToolset, UsageLimitExceeded
     from pydantic_ai.agent import AbstractAgent
     from pydantic_ai.capabilities import ReinjectSystemPrompt
-    from pydantic_ai.messages import (
-        ModelMessage,
-        ModelMessagesTypeAdapter,
-        ModelRequest,
-        ToolReturnPart,
-    )
+    from pydantic_ai.messages import ModelMessage, ModelMessagesTypeAdapter
 
-    from ._approval import SHOWN, require_approval
+    from ._approval import require_approval
     from ._cut_replies import CutReply, RefuseCutReplies
+    from ._delegate import delegate
     from ._history import from_steps
     from ._mapper import RunMapper
+    from ._resuming import EditableFields, Resumed, restore, resume
 
-__all__ = ["require_approval", "stream", "to_events", "to_messages"]
+__all__ = ["delegate", "require_approval", "stream", "to_events", "to_messages"]
 
 
 def to_events(
     stream: AbstractAsyncContextManager[AsyncIterable[Any]] | Stream,
+    *,
+    subagents: bool = False,
 ) -> AsyncGenerator[Event, None]:
     """The events of `agent.run_stream_events(...)`, entered or not."""
-    mapper = RunMapper()
+    mapper = RunMapper(subagents=subagents)
     if isinstance(stream, AbstractAsyncContextManager):
         stream = _entered(stream, mapper)
     else:
@@ -87,6 +81,7 @@ async def stream(
     request: ChatRequest,
     *,
     paused: PausedRuns | None = IN_MEMORY,
+    subagents: bool = False,
     keep_system: bool = False,
     allow_url: AllowUrl = None,
     **options: Any,
@@ -94,15 +89,22 @@ async def stream(
     """Run an agent for one request: a new turn, or the rest of one that waited for approval.
 
     The run waits in `paused`. With None it is rebuilt from the request, which must have been
-    parsed with a `secret`. `options` go to `agent.run_stream_events`.
+    parsed with a `secret`. With `subagents`, what `delegate` runs is shown under its call.
+    `options` go to `agent.run_stream_events`.
     """
     answers = read_answers(request)
     decisions = list(answers.values())
     steps = read_steps(request, keep_system=keep_system)
     traits = agent_traits(paused, agent.name, _functions(agent))
+    outputs = browser_outputs(request)
+    resumed: Resumed | None
     if answers and paused is not None:
         async with take_run(paused, request, traits, answers) as (kept, decisions):
-            messages = ModelMessagesTypeAdapter.validate_json(kept)
+            if kept.startswith(b"["):  # The first release kept only the messages.
+                resumed = resume(ModelMessagesTypeAdapter.validate_json(kept), decisions, outputs)
+            else:
+                resumed = restore(loads(kept), decisions, outputs)
+        messages = resumed.messages
     else:
         if paused is not None:
             await drop_run_left_behind(paused, request)
@@ -110,9 +112,11 @@ async def stream(
         spend(decision for decision in decisions if decision.approved)
         said = [step for step in steps if step.role != "system"]
         messages = from_steps(said, Spellings(request.messages), decisions, allow_url)
+        resumed = resume(messages, decisions, outputs) if decisions else None
 
+    mapper = RunMapper(resumed, subagents=subagents)
     # Given a history, an agent leaves out its system prompt; or lets one in the history replace it.
-    ours = [ReinjectSystemPrompt(), RefuseCutReplies()]
+    ours = [ReinjectSystemPrompt(), RefuseCutReplies(), EditableFields(mapper.editable)]
     options["capabilities"] = [*ours, *(options.get("capabilities") or ())]
     options.setdefault("infer_name", False)  # It would name every agent after our parameter.
     if system := [step.text for step in steps if step.role == "system"]:
@@ -122,8 +126,7 @@ async def stream(
 
     for event in denials(answers.values()):
         yield event
-    mapper = RunMapper(decisions)
-    results = _results(messages, decisions, request) if decisions else None
+    results = resumed.results if resumed else None
     async with agent.run_stream_events(
         message_history=messages, deferred_tool_results=results, **options
     ) as run:
@@ -131,9 +134,11 @@ async def stream(
         try:
             async for item in run:
                 mapped = mapper.feed(item)
-                if mapper.result and mapper.cards and paused is not None:
-                    kept = mapper.result.all_messages_json()
-                    await keep_run(paused, request, traits, mapper.cards, kept)
+                if mapper.cards and paused is not None:
+                    cards = list(map(innermost, mapper.cards))
+                    await keep_run(paused, request, traits, cards, dumps(mapper.paused_run()))
+                elif any(card["type"] == "subagent" for card in mapper.cards):
+                    raise TypeError("With paused=None, a sub-agent cannot wait for approval")
                 for event in mapped:
                     yield event
         except CutReply as cut:
@@ -168,28 +173,3 @@ def _functions(agent: AbstractAgent[Any, Any]) -> Functions:
 def _require_verified(decisions: Iterable[Decision]) -> None:
     if any(decision.approved and not decision.verified for decision in decisions):
         raise approval_unverified("With paused=None, parse_request needs a secret.")
-
-
-def _results(
-    messages: list[ModelMessage], decisions: list[Decision], request: ChatRequest
-) -> DeferredToolResults:
-    """An answer for each open call. Those without a card were left to the browser."""
-    results = DeferredToolResults()
-    for decision in decisions:
-        denial = ToolDenied(denial_text(decision.reason))
-        results.approvals[decision.call_id] = decision.approved or denial
-        results.metadata[decision.call_id] = {SHOWN: decision.manifest}
-    outputs = browser_outputs(request)
-    for id in _open_calls(messages) - results.approvals.keys():
-        text, succeeded = outputs.get(id, (NO_RESULT_TEXT, False))
-        results.calls[id] = text if succeeded else ToolFailed(text)
-    return results
-
-
-def _open_calls(messages: list[ModelMessage]) -> set[str]:
-    done: set[str] = set()
-    for message in reversed(messages):
-        if not isinstance(message, ModelRequest):
-            return {call.tool_call_id for call in message.tool_calls} - done
-        done |= {part.tool_call_id for part in message.parts if isinstance(part, ToolReturnPart)}
-    return set()

@@ -1,8 +1,9 @@
 """A Pydantic AI run, event by event."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from copy import copy
+from dataclasses import dataclass
 from typing import Any
 
 from pydantic_ai import (
@@ -15,6 +16,7 @@ from pydantic_ai import (
 from pydantic_ai.messages import (
     BaseToolCallPart,
     BaseToolReturnPart,
+    BinaryContent,
     CompactionPart,
     CustomEvent,
     FilePart,
@@ -36,27 +38,47 @@ from pydantic_ai.messages import (
 
 from ... import events
 from ..._wire.arguments import parse_arguments
-from ..._wire.request import Decision
-from ...events import ApprovalRequest, Event, ProviderMetadata
+from ...events import Event, ProviderMetadata
 from .._shared.crashes import CRASHED, is_crash
 from .._shared.endings import Citations, deferred, stopped, usage
 from .._shared.errors import failed
-from .._shared.fields import only
+from .._shared.fields import mapping, only
 from .._shared.pauses import new_card
 from .._shared.spellings import note_arguments, note_spelling
+from .._shared.subagents import SubagentFilter, within
 from ._history import NAMESPACE, ORIGIN, WITHHELD, text_fields
+from ._resuming import SUBAGENT, PausedRun, Resumed
+
+
+@dataclass(kw_only=True)
+class Relayed(CustomEvent, name="agentstream_subagent", ui=False):
+    """The events of the sub-agent behind `tool_call_id`."""
+
+    events: list[Any]
+    agent: str | None
 
 
 class RunMapper:
     """It leaves out what `ui_visibility` hides, but for a call that the page must answer."""
 
-    def __init__(self, decisions: Collection[Decision] = ()) -> None:
+    def __init__(self, resumed: Resumed | None = None, *, subagents: bool = True) -> None:
+        self._shows_subagents = subagents
+        self._answers = resumed.answers if resumed else []
+        self.editable: dict[str, list[str]] = {}
+        """The fields that a person may edit, by tool."""
+        self._approval_ids: list[str] = []
+        self._subagents: dict[str, PausedRun] = {}
         self.result: AgentRunResult[Any] | None = None
-        self.cards: list[ApprovalRequest] = []
+        self.cards: list[Event] = []
+        """A sub-agent's are wrapped."""
         self.run: Any = None
         """What `run_stream_events` gave, if it is known. It has the usage so far."""
         self._counted = RunUsage()
-        self._approved = {decision.call_id: decision.approved for decision in decisions}
+        self._approved = (
+            {id: answer is True for id, answer in resumed.results.approvals.items()}
+            if resumed
+            else {}
+        )
         self._origin: object = None
         self._calls: dict[int, BaseToolCallPart] = {}
         """Those of the current response, by index."""
@@ -92,6 +114,16 @@ class RunMapper:
                 cost=None if new.cost is None else float(new.cost),
             )
 
+    def paused_run(self) -> PausedRun:
+        assert self.result is not None
+        messages = self.result.all_messages_json().decode()
+        return PausedRun(
+            messages=messages,
+            approval_ids=self._approval_ids,
+            subagents=self._subagents,
+            approved={},
+        )
+
     def finish(self) -> list[Event]:
         return self._citations.release()
 
@@ -115,10 +147,27 @@ class RunMapper:
                 yield from self._returned(returned)
             case ModelResponseRejectedEvent():
                 yield events.notice("That answer was rejected. Another follows.", kind="retry")
+            case Relayed(tool_call_id=str(id)):
+                relayed = (within([id], each, event.agent) for each in event.events)
+                yield from self._sift(id, relayed)
             case CustomEvent(ui=True):
-                yield events.data(event.name, event.to_payload())
+                yield from self._custom(event)
             case AgentRunResultEvent(result=result):
                 yield from self._conclude(result)
+
+    def _is_public(self, call_id: str) -> bool:
+        return self._visibility.get(call_id, "private") in (None, "public")
+
+    def _sift(self, call_id: str, relayed: Iterable[Event]) -> Iterator[Event]:
+        shown = self._shows_subagents and self._is_public(call_id)
+        return SubagentFilter(shown, self._answers)(relayed)
+
+    def _custom(self, event: CustomEvent) -> Iterator[Event]:
+        payload = event.to_payload()
+        id = mapping(payload).get("id")
+        yield events.data(event.name, payload, id=id if isinstance(id, str) else None)
+        if event.tool_call_id and self._is_public(event.tool_call_id):
+            yield events.tool_result(event.tool_call_id, payload, preliminary=True)
 
     def _start(self, event: PartStartEvent) -> Iterator[Event]:
         if event.origin != self._origin:  # Another response, whose indexes start again.
@@ -227,15 +276,29 @@ class RunMapper:
             yield failed("stream_truncated")
         elif reason := result.response.finish_reason:
             yield stopped(reason, answered=bool(result.response.text))
-        if isinstance(waiting := result.output, DeferredToolRequests):
-            for call in waiting.calls:
-                yield events.browser_call(call.tool_call_id, call.tool_name, _input(call))
-            for call in waiting.approvals:
-                manifest = waiting.metadata.get(call.tool_call_id) or None
-                self.cards.append(
-                    new_card(call.tool_call_id, call.tool_name, _input(call), manifest)
-                )
-            yield from self.cards
+        if isinstance(result.output, DeferredToolRequests):
+            yield from self._pause(result.output)
+        elif not isinstance(result.output, str | BinaryContent | None) and all(
+            call.ui_visibility in (None, "public") for call in result.response.tool_calls
+        ):
+            yield events.data("output", result.output)
+
+    def _pause(self, waiting: DeferredToolRequests) -> Iterator[Event]:
+        for call in waiting.calls:
+            yield events.browser_call(call.tool_call_id, call.tool_name, _input(call))
+        for call in waiting.approvals:
+            id, name = call.tool_call_id, call.tool_name
+            manifest = waiting.metadata.get(id) or None
+            if subagent := mapping(manifest).get(SUBAGENT):
+                self._subagents[id] = subagent["run"]
+                if self._visibility.get(id) == "private":  # Its card needs a call to stand under.
+                    yield events.tool_call(id, name, {})
+                self.cards += self._sift(id, (within([id], card) for card in subagent["cards"]))
+            else:
+                editable = self.editable.get(name, ())
+                self.cards.append(card := new_card(id, name, _input(call), manifest, editable))
+                self._approval_ids.append(card["approvalId"])
+        yield from self.cards
 
 
 def _input(call: BaseToolCallPart) -> Any:

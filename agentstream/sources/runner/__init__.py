@@ -14,7 +14,8 @@ from ..._base.ndjson import DocumentReader
 from ..._wire.request import ChatRequest, Decision
 from ...events import Event
 from .._shared.conversation import History
-from .._shared.errors import failed, runner_unavailable, unreadable
+from .._shared.edits import check_edits
+from .._shared.errors import as_event, failed, runner_unavailable, unreadable
 from .._shared.process import Command, Path, Process, check_command
 from .._shared.prompts import plain_messages
 from ._agenta import agenta_request
@@ -45,7 +46,10 @@ def stream(
     own, with a command.
     """
     if isinstance(request, ChatRequest):
-        request = to_request(request, dialect=dialect, keep_system=keep_system)
+        try:
+            request = to_request(request, dialect=dialect, keep_system=keep_system)
+        except AgentError as error:
+            return _refuse(error)
     body = dumps(_with_fields(request, fields))
     if not isinstance(runner, str):
         check_command(runner)
@@ -97,8 +101,14 @@ def to_request(
     """
     if dialect not in (None, "agenta"):
         raise ValueError(f"dialect must be 'agenta' or None, not {dialect!r}")
+    for decision in request.decisions:
+        check_edits(decision)
     spell = agenta_request if dialect else _own_request
     return _with_fields(spell(request, keep_system=keep_system), fields)
+
+
+async def _refuse(error: AgentError) -> AsyncGenerator[Any, None]:
+    yield as_event(error)
 
 
 def _with_fields(request: Mapping[str, Any], fields: Mapping[str, Any] | None) -> dict[str, Any]:

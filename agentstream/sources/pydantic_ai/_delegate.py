@@ -1,0 +1,49 @@
+"""A sub-agent, run from a tool. Pydantic AI itself tells a run nothing of one inside it."""
+
+from typing import Any
+
+from pydantic_ai import ApprovalRequired, DeferredToolRequests, RunContext
+from pydantic_ai.agent import AbstractAgent
+
+from .._shared.fields import mapping
+from ._approval import SHOWN
+from ._cut_replies import RefuseCutReplies
+from ._mapper import Relayed, RunMapper
+from ._resuming import SUBAGENT, EditableFields, Resumed, Waiting
+
+
+async def delegate(
+    context: RunContext[Any], agent: AbstractAgent[Any, Any], prompt: Any, **options: Any
+) -> Any:
+    """In a tool: run a sub-agent under this call, and return its output.
+
+    If the sub-agent asks for approval, the tool runs again from its start after the answer, and
+    the sub-agent goes on from its card. So delegate once in a tool. `options` go to
+    `agent.run_stream_events`.
+    """
+    metadata = mapping(context.tool_call_metadata)
+    resumed: Resumed | None = metadata.get(SUBAGENT)
+    mapper = RunMapper(resumed)
+    if resumed:
+        prompt = None
+        options |= {"message_history": resumed.messages, "deferred_tool_results": resumed.results}
+    ours = [RefuseCutReplies(), EditableFields(mapper.editable)]
+    options["capabilities"] = [*ours, *(options.get("capabilities") or ())]
+    options = {"infer_name": False, **options, "usage": context.usage}
+
+    async with agent.run_stream_events(prompt, **options) as run:
+        async for item in run:
+            # The usage is shared with the main run, which counts it.
+            mapped = [event for event in mapper.feed(item) if event["type"] != "usage"]
+            if not mapper.cards:
+                await context.emit(Relayed(events=mapped, agent=agent.name))
+
+    assert mapper.result is not None
+    output = mapper.result.output
+    if not isinstance(output, DeferredToolRequests):
+        return output
+    if output.calls:
+        raise RuntimeError("A sub-agent's call cannot be left to the browser")
+    paused = mapper.paused_run()
+    paused["approved"] = {SHOWN: metadata[SHOWN]} if SHOWN in metadata else {}
+    raise ApprovalRequired({SUBAGENT: Waiting(run=paused, cards=mapper.cards)})
