@@ -82,7 +82,7 @@ class ClaudeCode(Transport):
         for _ in self.saying(*blocks, partial=partial, **fields):
             pass
 
-    def saying(self, *blocks, partial=True, **fields):
+    def saying(self, *blocks, partial=True, usage=None, **fields):
         """One model message, a block a step. Each block comes whole before its stream has ended."""
 
         def event(type, **event):
@@ -96,7 +96,8 @@ class ClaudeCode(Transport):
             event("content_block_start", index=index, content_block=start)
             for piece in (whole[:3], whole[3:]):
                 event("content_block_delta", index=index, delta={"type": type, field: piece})
-            self.send("assistant", message={"id": id, "model": "m", "content": [block]}, **fields)
+            message = {"id": id, "model": "m", "content": [block], "usage": usage}
+            self.send("assistant", message=message, **fields)
             event("content_block_stop", index=index)
             yield
         event("message_stop")

@@ -1,4 +1,4 @@
-"""A person's edits to a call. One that cannot be applied must not leave the unedited call to run."""
+"""A person's edits to a call. If one cannot be applied, the unedited call must not run."""
 
 from collections.abc import Collection
 

@@ -45,6 +45,7 @@ def stream(
     request: ChatRequest,
     *,
     sessions: Sessions = _SESSIONS,
+    subagents: bool = False,
     keep_system: bool = False,
     transport: _MakeTransport | None = None,
     verbatim_prompts: bool = True,
@@ -54,16 +55,19 @@ def stream(
     Your own `options.can_use_tool` is asked first, and returns None to ask the person.
     `transport` makes a `Transport` from a turn's final options. Without `verbatim_prompts`, a
     message may run slash commands, and read any file on the server by naming it as `@path`.
+    With `subagents`, a sub-agent's text and calls are shown under the call that started it.
     """
     options = dataclasses.replace(
         options, include_partial_messages=True, verbatim_prompts=verbatim_prompts
     )
-    return sessions._stream(request, partial(_answer, options, transport), keep_system)
+    if subagents:
+        options = dataclasses.replace(options, forward_subagent_text=True)
+    return sessions._stream(request, partial(_answer, options, transport, subagents), keep_system)
 
 
-def to_events(stream: Stream) -> AsyncGenerator[Event, None]:
+def to_events(stream: Stream, *, subagents: bool = False) -> AsyncGenerator[Event, None]:
     """Map `query(...)` or `client.receive_response()`. For approvals, use `stream`."""
-    return map_stream(stream, MessageMapper())
+    return map_stream(stream, MessageMapper(subagents=subagents))
 
 
 def to_messages(history: History, *, keep_system: bool = False) -> list[dict[str, Any]]:
@@ -73,9 +77,14 @@ def to_messages(history: History, *, keep_system: bool = False) -> list[dict[str
 
 
 async def _answer(
-    options: ClaudeAgentOptions, transport: _MakeTransport | None, run: LiveRun, turn: NewTurn
+    options: ClaudeAgentOptions,
+    transport: _MakeTransport | None,
+    subagents: bool,
+    run: LiveRun,
+    turn: NewTurn,
 ) -> None:
-    mapper = MessageMapper()
+    mapper = MessageMapper(subagents=subagents)
+    run.place = mapper.subagents.place
     options = dataclasses.replace(options, can_use_tool=partial(_permit, options, run, mapper))
     try:
         client = await _connect(options, transport, turn.session_id)

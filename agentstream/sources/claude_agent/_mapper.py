@@ -1,7 +1,7 @@
 """The Claude Agent SDK's messages, or the JSON lines that they come from, as events. No I/O."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from ... import events
@@ -11,6 +11,7 @@ from .._shared.endings import stopped
 from .._shared.errors import STEPS, as_event, failed, refused
 from .._shared.fields import Json, integer, mapping, mappings, string
 from ..anthropic._mapper import usage_of
+from ._subagents import Subagents
 
 _TYPE_OF_CLASS = {
     "StreamEvent": "stream_event",
@@ -24,6 +25,7 @@ _TYPE_OF_CLASS = {
     "ToolResultBlock": "tool_result",
     "ServerToolResultBlock": "tool_result",
 }
+_SAYING: dict[str, Callable[[str], Event]] = {"text": events.message, "thinking": events.thought}
 _CALLS = ("tool_use", "server_tool_use")
 # The SDK's words for a failed model call, where they differ from those that the classifier knows.
 _API_ERRORS = {
@@ -39,7 +41,8 @@ _LIMITS = {"error_max_turns": STEPS, "error_max_budget_usd": "spending limit"}
 
 
 class MessageMapper:
-    def __init__(self) -> None:
+    def __init__(self, *, subagents: bool = False) -> None:
+        self.subagents = Subagents(subagents)
         self.mid_message = False
         self._message_id: Any = None
         self._streamed: set[str] = set()
@@ -60,7 +63,7 @@ class MessageMapper:
             case "assistant":
                 mapped = self._whole(message, parent)
             case "user":
-                mapped = _results(_blocks(message))
+                mapped = self._results(_blocks(message), parent)
             case "result":
                 mapped = self._result(message)
             case _:
@@ -111,31 +114,38 @@ class MessageMapper:
 
     def _whole(self, message: Json, parent: str) -> Iterator[Event]:
         """One model message comes as several of these, a block in each, beside its deltas."""
-        blocks = _blocks(message)
-        if not parent:
+        blocks, body = _blocks(message), mapping(message.get("message", message))
+        id = message.get("message_id") or body.get("id")
+        if parent:
+            yield from self.subagents.usage(string(id), mapping(body.get("usage")))
+        else:
             if error := string(message.get("error")):
                 # Its text is the API's refusal. The result says whether the agent recovered.
                 text = "\n".join(string(block.get("text")) for block in blocks)
                 self._failure, self._finished = _api_failure(error, text), False
                 return
             self._failure, self._finished = None, False
-            id = message.get("message_id") or mapping(message.get("message")).get("id")
             if id not in (None, self._message_id):
                 yield from self._begin(id)
         for block in blocks:
-            kind, id = block.get("type"), string(block.get("id"))
+            kind, id = string(block.get("type")), string(block.get("id"))
             if kind in _CALLS and id not in self._carded:
-                origin = {"claudeCode": {"parentToolUseId": parent}} if parent else None
                 name, input = string(block.get("name")), block.get("input")
-                yield events.tool_call(id, name, input, provider_metadata=origin)
+                yield from self.subagents.call(parent, id, name, input)
             elif parent:
-                continue  # A sub-agent reports in the result of the call that started it.
+                # Its failure is in the result of the call that started it.
+                if kind in _SAYING and not message.get("error"):
+                    yield from self.subagents.said(parent, _SAYING[kind](string(block.get(kind))))
             elif kind == "text" and kind not in self._streamed:
                 self._answered = True
                 yield events.message(string(block.get("text")))
             elif kind == "thinking" and kind not in self._streamed:
                 yield events.thought(string(block.get("thinking")))
-        yield from _results(blocks)
+        yield from self._results(blocks, parent)
+
+    def _results(self, blocks: list[Json], parent: str) -> Iterator[Event]:
+        for result in _results(blocks):
+            yield from self.subagents.result(parent, result)
 
     def _result(self, result: Json) -> Iterator[Event]:
         self._finished, self.mid_message = True, False
@@ -178,7 +188,7 @@ def _blocks(message: Json) -> list[Json]:
     return [_fields(block) for block in content] if isinstance(content, list) else []
 
 
-def _results(blocks: list[Json]) -> Iterator[Event]:
+def _results(blocks: list[Json]) -> Iterator[events.ToolResult]:
     for block in blocks:
         if id := string(block.get("tool_use_id")):
             output = block.get("content")

@@ -47,7 +47,9 @@ def to_events(
 ) -> AsyncGenerator[Event, None]:
     """The events of `graph.astream(...)` or `graph.stream(...)`.
 
-    It is best with `subgraphs=True`, and the modes `messages`, `updates`, `tasks`, `custom`, `tools`.
+    It is best with `stream_mode=["messages", "updates", "tasks", "custom", "tools"]` and
+    `subgraphs=True`.
+
     The subgraphs of the nodes named in `subgraphs` are streamed as the answer. Any other's
     messages are shown only if they are added to its parent's. With `subagents`, the work of a graph
     that a call started is shown under that call.

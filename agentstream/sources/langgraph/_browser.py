@@ -17,7 +17,7 @@ BROWSER_CALL = "agentstream_browser_call"
 def browser_tool(
     name: str, *, input_schema: Mapping[str, Any], description: str | None = None
 ) -> BaseTool:
-    """A tool whose result the page gives with `addToolOutput`. The graph must be run by `stream`."""
+    """A tool that the page answers with `addToolOutput`. The graph must be run by `stream`."""
     return _BrowserTool(name=name, description=description or "", args_schema=dict(input_schema))
 
 

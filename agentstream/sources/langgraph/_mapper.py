@@ -120,7 +120,7 @@ class GraphMapper:
         return mapped
 
     def _caller(self, namespace: Namespace) -> tuple[str, Namespace] | None:
-        """The call that started the graph of this namespace, and the namespace within that graph."""
+        """The call that started the graph of this namespace, and the namespace inside it."""
         while namespace and self._is_main(namespace[:1]):
             namespace = namespace[1:]
         if not namespace:

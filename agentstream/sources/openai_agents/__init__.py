@@ -4,7 +4,6 @@ import asyncio
 import json
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
-from contextvars import copy_context
 from typing import Any, cast
 
 from ..._approvals.errors import approval_expired
@@ -101,12 +100,12 @@ async def stream(
 
     for event in denials(answers.values()):
         yield event
-    # The run's task copies the context, which is how `relay` finds this stream.
-    watcher, context = Watcher(options.pop("hooks", None)), copy_context()
-    context.run(WATCHER.set, watcher)
-    result = watcher.result = context.run(
-        Runner.run_streamed, agent, input, hooks=watcher, **options
-    )
+    watcher = Watcher(options.pop("hooks", None))
+    token = WATCHER.set(watcher)  # The run's task copies it, which is how `relay` finds this run.
+    try:
+        result = watcher.result = Runner.run_streamed(agent, input, hooks=watcher, **options)
+    finally:
+        WATCHER.reset(token)
     mapper = RunMapper(result)
     mapper.resume(saved, decisions)
 

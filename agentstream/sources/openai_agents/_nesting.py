@@ -7,7 +7,7 @@ from .._shared.subagents import Path
 
 
 def waiting_calls(state: Json, path: Path = ()) -> Iterator[tuple[Path, Json]]:
-    """Each call that waits for a sub-agent, at any depth, with the path of the agent that made it."""
+    """Each call that waits for a sub-agent, at any depth, with the path of its own agent."""
     for call, inner in _subagents(state):
         yield path, call
         yield from waiting_calls(inner, (*path, call["call_id"]))

@@ -297,7 +297,7 @@ class RunMapper:
             else:
                 editable = self.editable.get(name, ())
                 self.cards.append(card := new_card(id, name, _input(call), manifest, editable))
-                self._approval_ids.append(card["approvalId"])
+                self._approval_ids.append(str(card["approvalId"]))
         yield from self.cards
 
 

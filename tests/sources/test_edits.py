@@ -1,0 +1,116 @@
+"""Edit, then approve: applied where a framework can, and refused everywhere else."""
+
+from functools import partial
+
+import pytest
+from langchain.agents import create_agent
+from langchain.agents.middleware import HumanInTheLoopMiddleware
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.types import interrupt
+from pydantic_ai import Tool
+
+from agentstream import AgentError, parse_request
+from agentstream._wire.messages import shown_calls
+from agentstream.sources import langgraph, openai_responses, runner
+from tests.pages import few_targets
+from tests.sources import scripted_langgraph as lg, scripted_pydantic_ai as pyd
+from tests.sources.chats import code
+from tests.sources.frameworks import DELETE_A, chat_with
+from tests.sources.test_subagents import CLEANER, SOURCES, build, main
+
+MAIL = "mail", {"to": "ann", "text": "Hi"}
+EDITED = {"to": "ann", "text": "Hello"}
+
+
+def mailer(kind, sent, *, may_edit=True):
+    """Its stream, and a function that gives the model's last prompt."""
+
+    async def mail(to: str, text: str):
+        """Send it."""
+        sent.append({"to": to, "text": text})
+        return {"sent": True}
+
+    if kind.startswith("pydantic_ai"):
+        metadata = {"editable": ["text"]} if may_edit else None
+        tool = Tool(mail, requires_approval=True, metadata=metadata)
+        scripted = pyd.Scripted(pyd.says("", c1=MAIL), "Done.", tools=[tool])
+        options = {"paused": None} if kind.endswith("unkept") else {}
+        return partial(scripted.stream, **options), lambda: str(scripted.prompts[-1])
+    model = lg.model(lg.says("", c1=MAIL), "Done.")
+    allowed = {"allowed_decisions": ["approve", "reject", *["edit"] * may_edit]}
+    gate = HumanInTheLoopMiddleware({"mail": allowed}, interrupt_mode=kind)
+    saver = InMemorySaver() if kind == "batched" else None
+    graph = create_agent(model, [mail], middleware=[gate], checkpointer=saver)
+    return partial(langgraph.stream, graph), lambda: str(model.prompts[-1])
+
+
+@few_targets
+@pytest.mark.parametrize("kind", ["batched", "per_call", "pydantic_ai", "pydantic_ai, unkept"])
+def test_the_tool_the_page_and_the_model_have_the_edited_input(page_for, kind):
+    stream, prompt = mailer(kind, sent := [])
+    page = page_for(lambda run: stream(run.request))
+    [card] = shown_calls(page.send("Write to Ann").message)
+    assert "text" in card.editable
+    result = page.approve(edits={"text": "Hello"})
+    [call] = shown_calls(result.message)
+    assert (sent, call.input, call.output) == ([EDITED], EDITED, {"sent": True})
+    assert result.text == "Done." and "Hello" in prompt()
+
+
+@pytest.mark.parametrize("kind", ["batched", "per_call", "pydantic_ai"])
+async def test_an_edit_is_validated(kind):
+    stream, _ = mailer(kind, sent := [])
+    await (chat := chat_with(stream)).send("Write to Ann")
+    reply = await chat.approve(edits={"text": ["Hello"]})
+    assert (sent, [call.status for call in shown_calls(reply.message)]) == ([], ["failed"])
+
+
+@pytest.mark.parametrize("kind", ["batched", "per_call", "pydantic_ai"])
+async def test_an_unsigned_card_cannot_make_itself_editable(kind):
+    stream, _ = mailer(kind, sent := [], may_edit=False)
+    await (chat := chat_with(stream)).send("Write to Ann")
+    [card] = shown_calls(chat.messages[-1])
+    assert card.editable is None
+    card.part["callProviderMetadata"] = {"agentstream": {"editable": ["to"]}}
+    assert (code(await chat.approve(edits={"to": "eve"})), sent) == ("invalid_request", [])
+
+
+@pytest.mark.parametrize("source", SOURCES)
+async def test_a_sub_agents_call_runs_edited_or_not_at_all(source):
+    stream, deleted = build(source, main(c1=CLEANER), subagents=True)
+    await (chat := chat_with(stream)).send("Clean up")
+    reply = await chat.approve(edits={"path": "b"})
+    expected = (None, ["b"]) if source == "langgraph" else ("invalid_request", [])
+    assert (code(reply), deleted()) == expected
+
+
+async def test_a_plain_interrupt_takes_no_edit():
+    deleted = []
+
+    async def delete(path: str):
+        """Delete it."""
+        deleted.append(interrupt("Sure?"))
+
+    graph = create_agent(lg.model(lg.says("", c1=DELETE_A)), [delete])
+    await (chat := chat_with(partial(langgraph.stream, graph))).send("Hi")
+    assert (code(await chat.approve(edits={"path": "b"})), deleted) == ("invalid_request", [])
+
+
+def edited_request(**fields):
+    card = {"type": "tool-delete", "toolCallId": "c1", "state": "approval-responded"}
+    card |= {"input": {"path": "a"}, "approval": {"id": "a1", "approved": True}, **fields}
+    asked = {"id": "u", "role": "user", "parts": [{"type": "text", "text": "Hi"}]}
+    messages = [asked, {"id": "m", "role": "assistant", "parts": [card]}]
+    return parse_request({"messages": messages, "edits": {"a1": {"path": "b"}}})
+
+
+@pytest.mark.parametrize("dialect", [None, "agenta"])
+async def test_a_runner_is_not_started(dialect):
+    events = [e async for e in runner.stream(["false"], edited_request(), dialect=dialect)]
+    assert [event["code"] for event in events] == ["invalid_request"]
+
+
+def test_an_mcp_approval_is_not_sent():
+    request = edited_request(callProviderMetadata={"openai": {"type": "mcp_approval_request"}})
+    with pytest.raises(AgentError, match="did not run"):
+        openai_responses.to_messages(request)
