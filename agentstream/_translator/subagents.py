@@ -160,7 +160,8 @@ class Subagents:
         for subagent, (cards, calls) in waits.items():
             parent_id = subagent.call.wire_id
             for call in cards:
-                self._pauses.gate(as_request(call, self._lifted_id(parent_id, call)), parent_id)
+                request = as_request(call, self._lifted_id(parent_id, call))
+                self._pauses.gate(request | {"providerMetadata": call.provider_metadata}, parent_id)
             for call in calls:
                 fields = {
                     "id": self._lifted_id(parent_id, call),

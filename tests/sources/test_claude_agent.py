@@ -17,6 +17,7 @@ from agentstream.sources.claude_agent import Sessions
 from agentstream.testing import ChatClient
 from tests.sources.chats import calls, code, mount
 from tests.sources.claude_code import ClaudeCode, bash, text, thinking
+from tests.sources.frameworks import part_of
 from tests.sources.harnesses import LEFT_OUT, LINKED, NOTES, PIXEL, RATE_LIMIT, hosting, until
 from tests.support import body, error_code, text_in
 
@@ -278,7 +279,7 @@ async def test_a_sub_agent_asks_but_does_not_speak():
     reply = await chat.approve()
     assert "Aside" not in str(reply.message) and reply.text == "Done."
     assert [output for *_, output in calls(reply)] == ["A report", "ran a"]
-    assert reply.parts[2]["callProviderMetadata"] == {"claudeCode": {"parentToolUseId": "task"}}
+    assert part_of(chat, "a")["callProviderMetadata"]["claudeCode"] == {"parentToolUseId": "task"}
 
 
 async def test_your_own_callback_is_asked_first():

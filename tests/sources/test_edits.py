@@ -12,7 +12,7 @@ from pydantic_ai import Tool
 from agentstream import AgentError, parse_request
 from agentstream._wire.messages import shown_calls
 from agentstream.sources import langgraph, openai_responses, runner
-from tests.pages import few_targets
+from tests.client import TARGETS
 from tests.sources import scripted_langgraph as lg, scripted_pydantic_ai as pyd
 from tests.sources.chats import code
 from tests.sources.frameworks import DELETE_A, chat_with
@@ -44,7 +44,8 @@ def mailer(kind, sent, *, may_edit=True):
     return partial(langgraph.stream, graph), lambda: str(model.prompts[-1])
 
 
-@few_targets
+# Version 5 drops the body that holds the edits.
+@pytest.mark.parametrize("target", [TARGETS[3], TARGETS[-1]], ids=str)
 @pytest.mark.parametrize("kind", ["batched", "per_call", "pydantic_ai", "pydantic_ai, unkept"])
 def test_the_tool_the_page_and_the_model_have_the_edited_input(page_for, kind):
     stream, prompt = mailer(kind, sent := [])

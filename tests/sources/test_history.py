@@ -8,6 +8,7 @@ import pytest
 
 from agentstream import RunConfig, RunInput, parse_request, run_agent, tool
 from agentstream.sources import openai_chat
+from agentstream.sources._shared.tool_media import split_media
 from tests.sources import providers as wire
 from tests.sources.history_rules import NAME, RULES
 from tests.sources.providers import ANTHROPIC, CHAT, PROVIDERS, RESPONSES, show
@@ -200,3 +201,9 @@ def test_only_an_answer_that_is_to_go_on_is_asked_to():
         for each in (chat, stopped, parse_request({"messages": chat}))
     ]
     assert last == ["assistant", "user", "user"]
+
+
+def test_an_svg_in_a_tools_output_stays_text():
+    style = "a { background: url(data:image/svg+xml;base64,PHN2Zy8+) }"
+    block = {"mimeType": "image/svg+xml", "data": "PHN2Zy8+"}
+    assert split_media([style, block]) == ([style, block], [])

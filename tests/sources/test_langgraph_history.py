@@ -89,20 +89,18 @@ async def test_a_result_that_only_the_history_has_reaches_the_model(history):
     llm = model(says("", c1=("pay", {})), "Done.")
     graph = create_agent(llm, [pay], checkpointer=InMemorySaver())
 
-    async def agent(run):
-        async def drain():
-            async for event in langgraph.stream(graph, run.request):
-                log.append(event)
+    async def drain(request):
+        return [event async for event in langgraph.stream(graph, request)]
 
-        log = []
-        task = asyncio.create_task(drain())
-        if run.text == "Pay":  # The page gets the result, and the checkpointer never does.
-            await began.wait()
-            task.cancel()
-            await asyncio.wait([task])
-            return [events.tool_call("c1", "pay", {}), events.tool_result("c1", "Paid.")]
-        await task
-        return log
+    async def agent(run):
+        if run.text != "Pay":
+            return await drain(run.request)
+        # The page gets the result, and the checkpointer never does.
+        task = asyncio.create_task(drain(run.request))
+        await began.wait()
+        task.cancel()
+        await asyncio.wait([task])
+        return [events.tool_call("c1", "pay", {}), events.tool_result("c1", "Paid.")]
 
     chat = tab(owned(agent, history))
     await chat.send("Pay")

@@ -272,3 +272,18 @@ async def test_a_sub_agent_cannot_pause_a_run_that_is_not_kept():
     stream, deleted = build("pydantic_ai", main(c1=CLEANER), paused=None)
     reply = await chat_with(stream, secret="secret").send("Hi")
     assert (code(reply), reply.approvals, deleted()) == ("runner_error", [], [])
+
+
+async def test_an_answer_resumes_only_the_delegation_that_asked():
+    reader = pyd.Scripted("Read.", "Read.", "Read.", name="reader")
+    cleaner = pyd.Scripted(pyd.says("", s1=DELETE_A), "Cleaned.", "Nothing left.", name="cleaner")
+
+    async def tidy(context: RunContext):
+        agents = reader.agent, cleaner.agent, cleaner.agent
+        return [await pydantic_ai.delegate(context, agent, "Go") for agent in agents]
+
+    chat = pyd.Scripted(pyd.says("", c1=("tidy", {})), "Done.", tools=[tidy]).chat()
+    await chat.send("Hi")
+    [call, _] = shown_calls((await chat.approve()).message)
+    assert call.output == ["Read.", "Cleaned.", "Nothing left."]
+    assert (reader.deleted, cleaner.deleted) == ([], ["a"])

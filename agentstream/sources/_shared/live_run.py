@@ -49,7 +49,7 @@ class LiveRun:
         self.chat_id = chat_id
         self.mid_message = False
         """The model is still writing, so silence does not mean that its calls are all in."""
-        self.place: Callable[[ApprovalRequest], Event] = lambda card: card
+        self.place: Callable[[ApprovalRequest], Iterable[Event]] = lambda card: [card]
         """Puts a sub-agent's card under its call."""
         self._events: deque[Event] = deque()
         self._error: BaseException | None = None
@@ -136,7 +136,8 @@ class LiveRun:
                 break
         cards = {q.id: q.card() for q in self._waiting()}
         for id, card in cards.items():
-            yield self.place({**card, "approvalId": id})
+            for event in self.place({**card, "approvalId": id}):
+                yield event
         self._shown = cards
 
     def is_answered_by(self, decisions: list[Decision]) -> bool:

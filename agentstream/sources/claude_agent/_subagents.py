@@ -19,7 +19,7 @@ class Subagents:
         """Of the agent that made each call."""
         self._names: dict[str, str] = {}
         self._card_paths: dict[str, Path] = {}
-        self._held: dict[str, Event] = {}
+        self._held: dict[str, events.ToolCall] = {}
         self._counted: dict[str, Counter[str]] = {}
 
     def said(self, parent: str, event: Event) -> Iterator[Event]:
@@ -40,11 +40,14 @@ class Subagents:
             origin = {"claudeCode": {"parentToolUseId": parent}}
             self._held[id] = events.tool_call(id, name, input, provider_metadata=origin)
 
-    def place(self, card: ApprovalRequest) -> Event:
+    def place(self, card: ApprovalRequest) -> Iterator[Event]:
         id = str(card["toolCallId"])
         path = self._paths.get(id, ())
-        self._held.pop(id, None)
-        return within(self._card_paths.setdefault(id, path if self._shown else path[:1]), card)
+        path = self._card_paths.setdefault(id, path if self._shown else path[:1])
+        yield within(path, card)
+        if held := self._held.pop(id, None):
+            origin = held["providerMetadata"]
+            yield within(path, events.tool_call(id, held["name"], provider_metadata=origin))
 
     def result(self, parent: str, result: events.ToolResult) -> Iterator[Event]:
         id = str(result["id"])

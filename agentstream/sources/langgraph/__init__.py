@@ -48,11 +48,9 @@ def to_events(
     """The events of `graph.astream(...)` or `graph.stream(...)`.
 
     It is best with `stream_mode=["messages", "updates", "tasks", "custom", "tools"]` and
-    `subgraphs=True`.
-
-    The subgraphs of the nodes named in `subgraphs` are streamed as the answer. Any other's
-    messages are shown only if they are added to its parent's. With `subagents`, the work of a graph
-    that a call started is shown under that call.
+    `subgraphs=True`. The subgraphs of the nodes named in `subgraphs` are streamed as the answer.
+    Any other's messages are shown only if they are added to its parent's. With `subagents`, the
+    work of a graph that a call started is shown under that call.
     """
     return _events(stream, GraphMapper(subgraphs), SubagentFilter(subagents))
 
@@ -85,8 +83,8 @@ async def stream(
 
     A new turn's input is `messages` and `state`. The thread is the chat's id, unless `config`
     names another. `resume` turns a person's decision into what a plain `interrupt()` returns.
-    `subagents` and `subgraphs` are as in `to_events`, where the latter are by default the nodes
-    that are graphs with `messages`. `options` go to `graph.astream`.
+    `subagents` and `subgraphs` are as in `to_events`. By default, `subgraphs` are the nodes that
+    are graphs with `messages`. `options` go to `graph.astream`.
     """
     if "paused" in options:
         raise TypeError("langgraph.stream takes no paused=. Compile the graph with a checkpointer.")

@@ -1,10 +1,11 @@
 """Interrupts as approval cards, and a person's answers as the value to resume with."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from jsonschema import Draft202012Validator
 from langchain_core.messages import ToolCall, ToolMessage
 from langgraph.types import interrupt
 
@@ -82,14 +83,25 @@ class Pause:
     def approval_id(self, index: int) -> str:
         return f"{self.id}-{index}"
 
+    @property
+    def _edit_schema(self) -> Json | None:
+        """In its `per_call` mode, the middleware states each decision that it takes."""
+        schema = mapping(self.response_schema)
+        reference = mapping(mapping(schema.get("discriminator")).get("mapping")).get("edit")
+        return {"$defs": schema["$defs"], "$ref": reference} if reference else None
+
+    def invalid_edits(self, decision: Json, fields: Collection[str]) -> list[str]:
+        """There, an invalid edit would fail the whole run, and not only its call."""
+        errors = Draft202012Validator(self._edit_schema or {}).iter_errors(decision)
+        return [e.message for e in errors if len(e.path) > 2 and e.path[2] in fields]
+
     def editable(self, index: int) -> list[str]:
         """The arguments of that action, if the middleware takes an `edit` decision for it."""
         if self.is_batch:
             configs = mappings(self.value.get("review_configs"))[index:]
             may_edit = bool(configs) and "edit" in configs[0].get("allowed_decisions", ())
         else:
-            schema = mapping(self.response_schema)
-            may_edit = "edit" in mapping(mapping(schema.get("discriminator")).get("mapping"))
+            may_edit = self._edit_schema is not None
         return list(mapping(self.actions[index]["args"])) if may_edit else []
 
 
@@ -170,7 +182,7 @@ def _resume_value(pause: Pause, answers: Mapping[str, Decision], resume: Resume)
     for index, action in enumerate(pause.actions):
         answer = _checked(answers[pause.approval_id(index)], action["name"], action["args"])
         check_edits(answer, pause.editable(index))
-        decisions.append(_middleware_decision(answer))
+        decisions.append(_middleware_decision(pause, answer))
     if decisions:
         return {"decisions": decisions} if pause.is_batch else decisions[0]
 
@@ -181,11 +193,15 @@ def _resume_value(pause: Pause, answers: Mapping[str, Decision], resume: Resume)
     return resume(answer)
 
 
-def _middleware_decision(answer: Decision) -> Json:
+def _middleware_decision(pause: Pause, answer: Decision) -> Json:
     if not answer.approved:
         return {"type": "reject", **({"message": answer.reason} if answer.reason else {})}
-    edited = {"name": answer.name, "args": answer._edited_input}
-    return {"type": "edit", "edited_action": edited} if answer.edits else {"type": "approve"}
+    if not answer.edits:
+        return {"type": "approve"}
+    edit = {"type": "edit", "edited_action": {"name": answer.name, "args": answer._edited_input}}
+    if problems := pause.invalid_edits(edit, answer.edits):
+        return {"type": "reject", "message": f"The edited input is invalid: {'; '.join(problems)}"}
+    return edit
 
 
 def without_edit_notice(message: ToolMessage) -> ToolMessage:

@@ -163,7 +163,7 @@ class GraphMapper:
         elif mode == "tools" and self._is_main(namespace):
             calls = (call for calls in self._calls_by_task.values() for call in calls)
             # A tool that a node invokes by itself has no call on the page.
-            if any(call["id"] == payload["tool_call_id"] for call in calls):
+            if any(call["id"] == mapping(payload).get("tool_call_id") for call in calls):
                 yield from self._progress.tool_event(payload)
         elif mode == "custom":
             yield from self._written(namespace, payload)

@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Iterator
-from itertools import pairwise, takewhile
+from itertools import takewhile, zip_longest
 from typing import Any, cast
 
 from langchain_core.messages import (
@@ -123,8 +123,7 @@ class Thread:
         states = [state async for state in self.graph.aget_state_history(root)]
         # What the application wrote between two turns has no mark, and goes with the earlier one.
         place = latest
-        for state, earlier in pairwise([*states, None]):
-            assert state is not None
+        for state, earlier in zip_longest(states, states[1:]):
             if found := count(state):
                 seen = found
                 break

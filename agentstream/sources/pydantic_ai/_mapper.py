@@ -118,10 +118,7 @@ class RunMapper:
         assert self.result is not None
         messages = self.result.all_messages_json().decode()
         return PausedRun(
-            messages=messages,
-            approval_ids=self._approval_ids,
-            subagents=self._subagents,
-            approved={},
+            messages=messages, approval_ids=self._approval_ids, subagents=self._subagents
         )
 
     def finish(self) -> list[Event]:

@@ -1,7 +1,7 @@
 """A paused run as it is kept, and what it goes on with once its cards are answered."""
 
 from dataclasses import dataclass, replace
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 from pydantic_ai import DeferredToolResults, RunContext, ToolDefinition, ToolDenied, ToolFailed
 from pydantic_ai.capabilities import AbstractCapability
@@ -20,7 +20,7 @@ from .._shared.fields import mapping
 from ._approval import SHOWN
 
 SUBAGENT = "agentstream_subagent"
-"""In a call's metadata: its sub-agent's `Waiting` as it pauses, and its `Resumed` as it goes on."""
+"""In a call's metadata: its sub-agent's `Waiting` at a pause, and then its `Resumed`, by task."""
 
 
 class PausedRun(TypedDict):
@@ -29,8 +29,10 @@ class PausedRun(TypedDict):
     """Of the cards on its own calls."""
     subagents: dict[str, "PausedRun"]
     """By the id of the call that waits for each."""
-    approved: dict[str, Any]
-    """For a sub-agent's run, what its tool had been approved with, if anything."""
+    task: NotRequired[str]
+    """For a sub-agent's run: the agent's name and its prompt."""
+    approved: NotRequired[dict[str, Any]]
+    """For a sub-agent's run: what its tool had been approved with, if anything."""
 
 
 class Waiting(TypedDict):
@@ -68,10 +70,8 @@ def restore(
     for id, inner in run["subagents"].items():
         del resumed.results.calls[id]
         resumed.results.approvals[id] = True
-        resumed.results.metadata[id] = {
-            **inner["approved"],
-            SUBAGENT: restore(inner, decisions, {}),
-        }
+        waiting = {inner["task"]: restore(inner, decisions, {})}
+        resumed.results.metadata[id] = {**inner["approved"], SUBAGENT: waiting}
     return replace(resumed, answers=decisions)
 
 
