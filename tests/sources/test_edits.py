@@ -7,11 +7,11 @@ from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import interrupt
-from pydantic_ai import Tool
+from pydantic_ai import RunContext, Tool
 
 from agentstream import AgentError, parse_request
 from agentstream._wire.messages import shown_calls
-from agentstream.sources import langgraph, openai_responses, runner
+from agentstream.sources import langgraph, openai_responses, pydantic_ai, runner
 from tests.client import TARGETS
 from tests.sources import scripted_langgraph as lg, scripted_pydantic_ai as pyd
 from tests.sources.chats import code
@@ -115,3 +115,18 @@ def test_an_mcp_approval_is_not_sent():
     request = edited_request(callProviderMetadata={"openai": {"type": "mcp_approval_request"}})
     with pytest.raises(AgentError, match="did not run"):
         openai_responses.to_messages(request)
+
+
+async def test_an_edit_that_changes_the_manifest_shows_the_new_card_first():
+    sent = []
+
+    async def mail(context: RunContext, to: str, text: str):
+        pydantic_ai.require_approval(context, {"preview": text})
+        sent.append({"to": to, "text": text})
+
+    tool = Tool(mail, metadata={"editable": ["text"]})
+    chat = pyd.Scripted(pyd.says("", c1=MAIL), "Done.", tools=[tool]).chat(secret="secret")
+    await chat.send("Write to Ann")
+    [card] = (await chat.approve(edits={"text": "Hello"})).approvals
+    assert (card.input, card.manifest, sent) == (EDITED, {"preview": "Hello"}, [])
+    assert ((await chat.approve()).text, sent) == ("Done.", [EDITED])

@@ -24,7 +24,7 @@ from tests.sources import (
     scripted_pydantic_ai as pyd,
 )
 from tests.sources.chats import code
-from tests.sources.frameworks import DELETE_A, OSLO, chat_with
+from tests.sources.frameworks import DELETE_A, DELETE_B, OSLO, chat_with
 
 GO = {"input": "Go"}
 
@@ -287,3 +287,26 @@ async def test_an_answer_resumes_only_the_delegation_that_asked():
     [call, _] = shown_calls((await chat.approve()).message)
     assert call.output == ["Read.", "Cleaned.", "Nothing left."]
     assert (reader.deleted, cleaner.deleted) == ([], ["a"])
+
+
+@pytest.mark.parametrize("subagents", [True, False])
+@pytest.mark.parametrize("source", SOURCES)
+async def test_a_nested_agent_asks_twice_and_then_the_main_one(source, subagents):
+    digger = "digger", [("", {"d1": DELETE_A}), ("", {"d2": DELETE_B}), "Dug."]
+    manager = "manager", [("", {"m1": digger}), "Managed."]
+    agent = "main", [("", {"c1": manager}), ("", {"c2": ("delete", {"path": "c"})}), "Done."]
+    stream, deleted = build(source, agent, subagents=subagents)
+    reply = await (chat := chat_with(stream, secret="secret")).send("Hi")
+    for id in ("d1", "d2", "c2"):
+        assert statuses(reply.message)[0] == ("succeeded" if id == "c2" else "running")
+        reply = await chat.approve(id)
+    assert (reply.text, deleted()) == ("Done.", ["a", "b", "c"])
+    assert set(statuses(reply.message)) == {"succeeded"}
+    assert told(reply.parts, "m1") == ["output-available", "output-available", "Dug."] * subagents
+
+
+@pytest.mark.parametrize("source", ["langgraph", "pydantic_ai", "openai_agents"])
+async def test_a_new_message_passes_over_its_card(source):
+    stream, deleted = build(source, main(c1=CLEANER), subagents=True)
+    await (chat := chat_with(stream)).send("Clean up")
+    assert ((await chat.send("Never mind")).text, deleted()) == ("Done.", [])
