@@ -83,8 +83,8 @@ $(CLIENTS): tests/client/package.json
 	cd tests/client && npm install --no-package-lock --no-audit --no-fund --loglevel=error
 	@touch $@
 
-$(CHAT): pyproject.toml | $(BIN)/uv
-	$(INSTALL) -e '.[openai]' uvicorn
+$(CHAT): pyproject.toml Makefile | $(BIN)/uv
+	$(INSTALL) -e '.[openai,sql]' uvicorn
 	@touch $@ $(CORE)
 
 $(PAGE)/node_modules/.installed: $(PAGE)/package.json

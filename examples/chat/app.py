@@ -1,10 +1,10 @@
-"""The server: `ChatApp`, a route that loads a chat, and the built page."""
+"""The server: `ChatApp` on a history, a route for the configuration, and the built page."""
 
-from collections import defaultdict
 from collections.abc import AsyncIterator
-from dataclasses import dataclass, field
+from contextlib import asynccontextmanager
 from pathlib import Path
 
+from anyio import to_thread
 from starlette.applications import Starlette
 from starlette.middleware.trustedhost import TrustedHostMiddleware
 from starlette.requests import Request
@@ -12,64 +12,66 @@ from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from agentstream import ChatApp, Outcome, Run, RunConfig, UIMessage, events
+from agentstream import ChatApp, Run, RunConfig, ask_in_page, events
+from agentstream.history import SqlHistory
 
-from .agent import tool_loop
+from .agent import PROMPT, tool_loop
+from .config import Configs, as_text
+from .editing import editing_tools
 from .models import Model
-from .tools import Config, as_text, create_tools
+from .reviewing import reviewing_tools
 
 PAGE = Path(__file__).parent / "page" / "dist"
 WORKSPACE = Path(__file__).parent / "workspace"
 
 
-@dataclass
-class Chat:
-    """What your database would hold."""
-
-    messages: list[UIMessage] = field(default_factory=list)
-    config: Config = field(default_factory=Config)
+def current_user(request: Request) -> str | None:
+    """Check your session here. This only keeps other sites from using your key."""
+    is_own_page = request.headers.get("sec-fetch-site", "none") in ("same-origin", "none")
+    return "local" if is_own_page else None
 
 
-async def authorize(request: Request, chat_id: str) -> bool:
-    """Check here that the chat is this user's. This only keeps other sites from using your key."""
-    return request.headers.get("sec-fetch-site", "none") in ("same-origin", "none")
+def create_app(model: Model, data: Path, workspace: Path = WORKSPACE) -> Starlette:
+    configs = Configs(data / "configs.db")
 
+    class History(SqlHistory):
+        async def delete(self, chat_id: str) -> None:
+            await super().delete(chat_id)
+            await to_thread.run_sync(configs.delete, chat_id)
 
-def create_app(model: Model, workspace: Path = WORKSPACE) -> Starlette:
-    chats: defaultdict[str | None, Chat] = defaultdict(Chat)
+    async def agent(run: Run) -> AsyncIterator[events.Event]:
+        config = await to_thread.run_sync(configs.current, run.request.chat_id)
+        return tool_loop(run, model, PROMPT + as_text(config.fields["agent.instructions"]))
 
-    def agent(run: Run) -> AsyncIterator[events.Event]:
-        chat = chats[run.request.chat_id]
-        # Saved now, so that a reload during the answer finds the question.
-        chat.messages = run.request.messages
-        return tool_loop(run, model, as_text(chat.config.fields["agent.instructions"]))
+    def show_config(request: Request) -> Response:
+        if current_user(request) is None:
+            return PlainTextResponse("Sign in to use this chat.", 401)
+        config = configs.current(request.path_params["chat_id"])
+        shown = {"revisionId": config.revision_id, "fields": config.fields, "model": model.name}
+        return JSONResponse(shown, headers={"cache-control": "no-store"})
 
-    async def save(message: UIMessage, outcome: Outcome, run: Run) -> None:
-        chats[run.request.chat_id].messages = [*run.request.history, message]
-
-    async def load(request: Request) -> Response:
-        chat_id = request.path_params["chat_id"]
-        if not await authorize(request, chat_id):
-            return PlainTextResponse("You may not use this chat.", 403)
-        running = await backend.is_running(chat_id)
-        chat = chats.get(chat_id, Chat())
-        messages = chat.messages
-        # The resumed stream replays the running message whole, also its parts from before a pause.
-        if running and messages and messages[-1]["role"] == "assistant":
-            messages = messages[:-1]
-        config = {"revisionId": chat.config.revision_id, "fields": chat.config.fields}
-        saved = {"messages": messages, "running": running, "config": config, "model": model.name}
-        return JSONResponse(saved, headers={"cache-control": "no-store"})
-
-    app = Starlette(
-        routes=[
-            Route("/api/chat/{chat_id}", load),
-            Mount("/", StaticFiles(directory=PAGE, html=True)),
-        ]
+    history = History(f"sqlite:///{data / 'chats.db'}")
+    tools = [*editing_tools(configs, workspace), *reviewing_tools(configs, workspace, model)]
+    backend = ChatApp(
+        RunConfig(agent, tools=tools),
+        history=history,
+        owner=current_user,
+        recover=True,
+        interaction=ask_in_page,
+        sdk_version=7,
     )
+
+    @asynccontextmanager
+    async def lifespan(app: Starlette) -> AsyncIterator[None]:
+        yield
+        await backend.drain(timeout=0)  # What still runs goes on after the next start.
+        await history.aclose()
+
+    routes = [
+        *backend.routes("/api/chat"),
+        Route("/api/config/{chat_id:path}", show_config),
+        Mount("/", StaticFiles(directory=PAGE, html=True)),
+    ]
+    app = Starlette(routes=routes, lifespan=lifespan)
     app.add_middleware(TrustedHostMiddleware, allowed_hosts=["127.0.0.1", "localhost"])
-    tools = create_tools(lambda run: chats[run.request.chat_id].config, workspace)
-    config = RunConfig(agent, tools=tools)
-    backend = ChatApp(config, authorize=authorize, on_finish=save, sdk_version=7)
-    backend.add_to(app)
     return app

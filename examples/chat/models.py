@@ -11,7 +11,9 @@ from .scripted import ScriptedModel
 class Model(Protocol):
     name: str
 
-    async def __call__(self, messages: list[Any], tools: list[Any]) -> AsyncIterable[Any]:
+    async def __call__(
+        self, messages: list[Any], tools: list[Any], chat_id: str | None
+    ) -> AsyncIterable[Any]:
         """Open a stream of chunks, or raise the provider's refusal."""
 
 
@@ -21,7 +23,9 @@ class OpenAIModel:
         # The agent retries, since it can tell the person why they wait.
         self._client = AsyncOpenAI(base_url=base_url, api_key=api_key, max_retries=0)
 
-    async def __call__(self, messages: list[Any], tools: list[Any]) -> AsyncIterable[Any]:
+    async def __call__(
+        self, messages: list[Any], tools: list[Any], chat_id: str | None
+    ) -> AsyncIterable[Any]:
         return await self._client.chat.completions.create(
             model=self.name,
             messages=messages,

@@ -1,28 +1,28 @@
 """A model that needs no key. A word in the question picks a scene, which yields its replies."""
 
-import itertools
 import json
 import re
 import secrets
+from collections import Counter
 from collections.abc import AsyncIterator, Callable, Generator
-from typing import Any, NamedTuple
+from typing import Any
 
 import anyio
 
 
-class Reply(NamedTuple):
-    text: str
-    tool: str | None = None
-    arguments: Any = None
+class Reply:
+    def __init__(self, text: str, *calls: tuple[str, dict[str, Any]]) -> None:
+        self.text, self.calls = text, calls
 
 
-Scene = Generator[Reply, str, None]
-"""It is sent the result of each call, as the model would read it."""
+Scene = Generator[Reply, list[Any], None]
+"""It is sent the results of each reply's calls: the value of a JSON one, or else the text."""
 
 # Refusals in the words of a provider and of a credits proxy.
 THROTTLED = "Rate limit reached for model `scripted`. Please try again in 1s."
 OUT_OF_CREDITS = "Budget has been exceeded! Current cost: 5.02, Max budget: 5.0"
 
+GREETING = "Welcome! How can I help?"
 REPORT = """\
 I went through {revision} field by field.
 
@@ -38,33 +38,73 @@ by mistake. The budget belongs to the platform, so I can read it but not change 
 That is the whole review."""
 
 
+def report(results: list[Any]) -> Reply:
+    def line(result: Any) -> str:
+        if isinstance(result, str):
+            return f"I left that as it was. {result}"
+        if "error" in result:
+            return "That was refused, so nothing has changed."
+        return f"Done. I am now on {result['revision_id']}."
+
+    return Reply(" ".join(map(line, results)))
+
+
 def edit(title: str, *edits: dict[str, Any], base: str | None = None) -> Scene:
-    config = json.loads((yield Reply("I'll read my configuration first.", "read_config", {})))
+    [config] = yield Reply("I'll read my configuration first.", ("read_config", {}))
     base = base or config["revision_id"]
-    arguments = {"description": title, "base_revision_id": base, "edits": edits}
-    result = yield Reply(f"Here is my change, based on {base}.", "commit_revision", arguments)
-    if not result.startswith("{"):
-        yield Reply(f"I left everything as it was. {result}")
-    elif "error" in (fields := json.loads(result)):
-        yield Reply("That was refused, so nothing has changed.")
-    else:
-        yield Reply(f"Done. I am now on {fields['revision_id']}.")
+    commit = "commit_revision", {"description": title, "base_revision_id": base, "edits": edits}
+    yield report((yield Reply(f"Here is my change, based on {base}.", commit)))
+
+
+def draft(**texts: str) -> Scene:
+    calls = [
+        (
+            "propose_text",
+            {"description": f"Reword the {name}", "field": f"agent.{name}", "text": text},
+        )
+        for name, text in texts.items()
+    ]
+    yield report((yield Reply("Reword it as you like, and then approve.", *calls)))
 
 
 def review() -> Scene:
     titles = ("Read the configuration", "Check each field", "Write the report")
 
-    def progress(*statuses: str) -> Reply:
+    def progress(*statuses: str, text: str = "") -> Reply:
         tasks = [{"title": t, "status": s} for t, s in zip(titles, statuses, strict=True)]
-        return Reply("", "update_tasks", {"tasks": tasks})
+        return Reply(text, ("update_tasks", {"tasks": tasks}))
 
-    yield progress("running", "pending", "pending")._replace(text="I'll do it in three steps.")
-    config = json.loads((yield Reply("", "read_config", {})))
+    yield progress("running", "pending", "pending", text="I'll do it in three steps.")
+    [config] = yield Reply("", ("read_config", {}))
     yield progress("done", "running", "pending")
     yield progress("done", "done", "running")
-    report = REPORT.format(revision=config["revision_id"])
-    yield progress("done", "done", "done")._replace(text=report)
+    yield progress("done", "done", "done", text=REPORT.format(revision=config["revision_id"]))
     yield Reply("Ask me to import the support prompts, and I'll propose a better version.")
+
+
+def proofread() -> Scene:
+    fields = ("agent.greeting", "agent.instructions", "agent.tools")
+    calls = [("proofread", {"description": field, "field": field}) for field in fields]
+    results = yield Reply("I'll check three fields at once.", *calls)
+    found = [f"{f}: {p}" for f, r in zip(fields, results, strict=True) for p in r["problems"]]
+    yield Reply("\n".join(found) or "I found no problem.")
+
+
+def consult() -> Scene:
+    arguments = {"description": "A second opinion", "path": "prompts/instructions.md"}
+    [verdict] = yield Reply("I'll ask the critic.", ("ask_critic", arguments))
+    yield Reply("The critic has spoken." if isinstance(verdict, str) else "The critic failed.")
+
+
+def judge() -> Scene:
+    [text] = yield Reply("", ("read_file", {"path": "prompts/instructions.md"}))
+    yield Reply(f"These {len(str(text).split())} words give rules, but no example. Add one.")
+
+
+def choose_tone() -> Scene:
+    question = {"question": "Which tone should I take?", "choices": ["Formal", "Friendly"]}
+    [result] = yield Reply("That is for you to say.", ("ask_person", question))
+    yield Reply(f"{result['answer']} it is.")
 
 
 def say(text: str) -> Scene:
@@ -88,9 +128,34 @@ SCENES: dict[str, Callable[[], Scene]] = {
         "Extend the tool list",
         {"field": "agent.tools", "value": ["search_orders", "commit_revision"]},
     ),
+    "proofread": proofread,
+    "second opinion": consult,
+    "judge": judge,
+    "tone": choose_tone,
+    "draft both": lambda: draft(greeting=GREETING, instructions="Answer in one sentence."),
+    "draft": lambda: draft(greeting=GREETING),
     "rate limit": lambda: say("The provider has room again, so here I am."),
 }
 HELP = "I am a scripted model, and know only the suggested questions. Pick one of those."
+INTERRUPTED = "A call of mine was cut short. Check the configuration, and ask me again."
+
+
+def next_reply(question: str, turn: list[Any]) -> Reply:
+    """Like a real model it remembers nothing, so it plays the scene up to where the chat is."""
+    scene = next((play() for word, play in SCENES.items() if word in question), say(HELP))
+    reply, results, said = next(scene), [], ""
+    for message in turn:
+        content = message.get("content") or ""
+        if message["role"] != "tool":
+            said += content
+        elif "The call was interrupted" in content or "The call ended without" in content:
+            return Reply(INTERRUPTED)
+        else:
+            results.append(json.loads(content) if content.startswith("{") else content)
+            if len(results) == len(reply.calls):
+                reply, results, said = scene.send(results), [], ""
+    # After a restart, the chat may end in the middle of this reply.
+    return Reply(reply.text.removeprefix(said), *reply.calls)
 
 
 class ScriptedModel:
@@ -98,23 +163,21 @@ class ScriptedModel:
 
     def __init__(self, seconds_per_word: float = 0.04) -> None:
         self._seconds_per_word = seconds_per_word
-        # One whole turn of attempts fails, and the person's Retry gets through.
-        self._throttled = itertools.cycle([True, True, True, False])
+        self._attempts = Counter[tuple[str | None, int]]()
 
-    async def __call__(self, messages: list[Any], tools: list[Any]) -> AsyncIterator[Any]:
+    async def __call__(
+        self, messages: list[Any], tools: list[Any], chat_id: str | None
+    ) -> AsyncIterator[Any]:
         asked = max((i for i, m in enumerate(messages) if m["role"] == "user"), default=0)
         question = str(messages[asked]["content"]).lower()
         if "credits" in question:
             raise RuntimeError(OUT_OF_CREDITS)
-        if "rate limit" in question and next(self._throttled):
-            raise RuntimeError(THROTTLED)
-
-        # Like a real model it remembers nothing, so it plays the scene up to where the chat is.
-        scene = next((play() for word, play in SCENES.items() if word in question), say(HELP))
-        reply = next(scene)
-        for message in messages[asked:]:
-            if message["role"] == "tool":
-                reply = scene.send(message["content"])
+        if "rate limit" in question:
+            # One whole turn of attempts fails, and the person's Retry gets through.
+            self._attempts[chat_id, asked] += 1
+            if self._attempts[chat_id, asked] <= 3:
+                raise RuntimeError(THROTTLED)
+        reply = next_reply(question, messages[asked + 1 :])
         return self._chunks(reply, words_read=len(json.dumps(messages).split()))
 
     async def _chunks(self, reply: Reply, words_read: int) -> AsyncIterator[Any]:
@@ -123,11 +186,11 @@ class ScriptedModel:
         for word in words:
             yield {"choices": [{"delta": {"content": word}}]}
             await anyio.sleep(self._seconds_per_word)
-        if reply.tool:
-            function = {"name": reply.tool, "arguments": json.dumps(reply.arguments)}
-            call = {"index": 0, "id": f"call-{secrets.token_hex(6)}", "function": function}
+        for index, (name, arguments) in enumerate(reply.calls):
+            function = {"name": name, "arguments": json.dumps(arguments)}
+            call = {"index": index, "id": f"call-{secrets.token_hex(6)}", "function": function}
             yield {"choices": [{"delta": {"tool_calls": [call]}}]}
         yield {
-            "choices": [{"delta": {}, "finish_reason": "tool_calls" if reply.tool else "stop"}],
+            "choices": [{"delta": {}, "finish_reason": "tool_calls" if reply.calls else "stop"}],
             "usage": {"prompt_tokens": words_read, "completion_tokens": len(words)},
         }

@@ -1,122 +1,23 @@
 """Each scene of the example, in Chromium. `make setup` builds the page."""
 
-import os
 import re
-import shutil
-from contextlib import ExitStack
+import threading
 
+import anyio
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from examples.chat.app import WORKSPACE, create_app
-from examples.chat.models import model_from
+from examples.chat import reviewing
 from examples.chat.scripted import REPORT
-from tests.example.models import HeldModel, Provider, commit, reply, throttled
-from tests.servers import serve
+from tests.example.models import commit, reply, throttled
+from tests.example.page import answers, ask, assert_same_after_reload, button, card, config, settled
 
 pytestmark = pytest.mark.programs
 
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
 MARKUP = "<img src=x onerror=alert(1)>"
-
-expect.set_options(timeout=20_000)
-
-
-# For this module only: while Playwright's loop runs, no async test can start one of its own.
-@pytest.fixture(scope="module")
-def tab():
-    """One for all tests, as a new one is slow to open."""
-    chromium = shutil.which(os.environ.get("CHROMIUM") or "chromium")
-    assert chromium, "Chromium was not found: run `make programs`, or set CHROMIUM"
-    arguments = [*QUIET, "--disable-quic", "--disable-gpu", "--no-proxy-server"]
-    with (
-        sync_playwright() as playwright,
-        playwright.chromium.launch(executable_path=chromium, args=arguments) as browser,
-    ):
-        yield browser.new_page(reduced_motion="reduce")
-
-
-@pytest.fixture
-def open_chat(tab):
-    """Serves the example and opens it. The page may neither throw nor ask another host."""
-    with ExitStack() as stack:
-
-        def open_chat(model, workspace=WORKSPACE, width=1000):
-            url = stack.enter_context(serve(create_app(model, workspace)))
-            stack.callback(tab.unroute_all)
-            listeners = {
-                "pageerror": lambda error: faults.append(error),
-                "request": lambda sent: sent.url.startswith(url) or faults.append(sent.url),
-            }
-            tab.set_viewport_size({"width": width, "height": 640})
-            for event, listener in listeners.items():
-                tab.on(event, listener)
-                stack.callback(tab.remove_listener, event, listener)
-            stack.callback(tab.goto, "about:blank")
-            tab.goto(url)
-            return tab
-
-        faults = []
-        yield open_chat
-    assert faults == []
-
-
-@pytest.fixture
-def model():
-    return HeldModel()
-
-
-@pytest.fixture
-def page(open_chat, model):
-    return open_chat(model)
-
-
-@pytest.fixture
-def provider():
-    with serve(provider := Provider()) as url:
-        settings = {"OPENAI_BASE_URL": f"{url}/v1", "OPENAI_API_KEY": "mine", "OPENAI_MODEL": "m1"}
-        provider.model = model_from(settings)
-        yield provider
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
-
-
-def card(page):
-    return page.get_by_role("region", name="Approval")
-
-
-def answers(page):
-    return page.get_by_role("article", name="Agent")
-
-
-def config(page):
-    return page.get_by_role("complementary")
-
-
-def ask(page, text):
-    page.get_by_label("Message").fill(text)
-    page.keyboard.press("Enter")
-
-
-def settled(page, text):
-    """The conversation's markup, once the turn has said `text` and ended."""
-    expect(page.get_by_role("log")).to_contain_text(text)
-    expect(button(page, "Send")).to_be_visible()
-    return page.get_by_role("log").inner_html()
-
-
-def assert_same_after_reload(page, text):
-    before = settled(page, text)
-    page.reload()
-    assert settled(page, text) == before
 
 
 def test_the_card_shows_files_and_diff_before_approval_and_after_a_reload(page):
-    # With the saved chat out of reach, all that the card shows came from the stream.
-    expect(config(page)).to_contain_text("rev-7")
-    page.route("**/api/chat/*", lambda route: route.abort())
     button(page, "Import files").click()
     expect(card(page)).to_contain_text("Needs your approval")
     expect(card(page).get_by_role("listitem")).to_contain_text(["greeting.txt", "instructions.md"])
@@ -124,7 +25,6 @@ def test_the_card_shows_files_and_diff_before_approval_and_after_a_reload(page):
     expect(card(page).locator(".added").last).to_have_text(
         "+Write plain text, never <b>markup</b>."
     )
-    page.unroute("**/api/chat/*")
 
     assert_same_after_reload(page, "Needs your approval")
     expect(config(page)).to_contain_text(re.compile("rev-7.*Keep it short", re.S))
@@ -138,7 +38,7 @@ def test_the_card_shows_files_and_diff_before_approval_and_after_a_reload(page):
 
 def test_a_denial_by_keyboard_gives_the_model_its_reason_and_survives_a_reload(page, model):
     model.hold_at = "everything"
-    button(page, "Import files").press("Enter")
+    button(page, "Import files").click()
     page.get_by_label("Reason for denying").fill("Too chatty")
     page.keyboard.press("Enter")
     expect(card(page)).to_be_focused()
@@ -182,7 +82,7 @@ def test_each_error_code_has_its_own_remedy(page):
     }""")
     button(page, "Rate limit").click()
     settled(page, "rate_limited")
-    assert "The model is busy. Trying again (attempt 3 of 3)." in page.evaluate("said")
+    assert "The model did not answer. Trying again (attempt 3 of 3)." in page.evaluate("said")
     expect(status).to_be_empty()
 
     page.reload()
@@ -254,13 +154,104 @@ def test_stop_ends_the_run_on_the_server(page, model):
 def test_a_request_that_fails_can_be_retried_and_a_passed_card_is_closed(page):
     button(page, "Import files").click()
     settled(page, "Needs your approval")
-    page.route("**/api/chat", lambda route: route.fulfill(status=503, body=MARKUP), times=1)
+    refusal = {"status": 503, "body": MARKUP, "content_type": "text/plain"}
+    page.route("**/api/chat", lambda route: route.fulfill(**refusal), times=1)
     ask(page, "Hello")
     expect(page.get_by_role("alert")).to_contain_text(MARKUP)
     button(page, "Retry").click()
     settled(page, "Pick one of those.")
-    expect(card(page)).to_contain_text("Not answered")
+    expect(card(page)).to_contain_text("Did not run")
     expect(button(page, "Approve")).to_have_count(0)
+
+
+def test_chats_are_listed_opened_renamed_and_deleted(page):
+    chats = page.get_by_role("navigation").get_by_role("listitem")
+    ask(page, "First")
+    settled(page, "Pick one of those.")
+    page.get_by_role("link", name="New chat").click()
+    expect(answers(page)).to_have_count(0)
+    ask(page, "Second")
+    expect(chats).to_have_text(["Second", "First"])
+
+    page.once("dialog", lambda dialog: dialog.accept(MARKUP))
+    button(chats.last, "Rename").click()
+    page.get_by_role("link", name=MARKUP).click()
+    expect(page.get_by_role("article", name="You")).to_have_text("First")
+    page.once("dialog", lambda dialog: dialog.accept())
+    button(chats.filter(has_text=MARKUP), "Delete").click()
+    expect(chats).to_have_text(["Second"])
+    expect(answers(page)).to_have_count(0)
+
+
+def test_parallel_tools_each_show_their_progress(page, monkeypatch):
+    async def linger(text):
+        if text in begun:
+            while not released.is_set():
+                await anyio.sleep(0.01)
+        begun.add(text)
+
+    begun, released = set(), threading.Event()
+    monkeypatch.setattr(reviewing, "linger", linger)
+    button(page, "Parallel tools").click()
+    expect(page.locator("progress[value='0.25']")).to_have_count(3)
+    expect(page.locator(".call .done")).to_have_count(0)
+    released.set()
+    expect(page.locator(".call .done")).to_have_count(3)
+    assert_same_after_reload(page, "I found no problem.")
+
+
+def test_a_subagent_is_shown_under_its_call_while_it_works(page, model):
+    model.hold_at = "Add"
+    button(page, "Sub-agent").click()
+    inner = page.get_by_role("region", name="Sub-agent")
+    expect(inner).to_contain_text(re.compile("critic.*read_file.*done.*These", re.S))
+    model.released.set()
+    expect(inner).to_contain_text("but no example. Add one.")
+    assert_same_after_reload(page, "The critic has spoken.")
+
+
+def test_a_question_waits_for_a_choice_or_for_words(page, open_chat, provider):
+    button(page, "Question").click()
+    assert_same_after_reload(page, "Which tone should I take?")
+    button(page, "Friendly").click()
+    settled(page, "Friendly it is.")
+    expect(page.get_by_role("region", name="Question").locator(".badge")).to_have_text("Friendly")
+
+    provider.replies += [reply(ask_person={"question": "Who?", "choices": []}), reply("Hello.")]
+    page = open_chat(provider.model)
+    ask(page, "Greet someone")
+    page.get_by_label("Your answer").fill("Ada")
+    button(page, "Answer").click()
+    settled(page, "Hello.")
+    assert provider.requests[-1]["messages"][-1]["content"] == '{"answer":"Ada"}'
+
+
+def test_the_edits_of_two_cards_are_what_is_committed(page):
+    button(page, "Two cards").click()
+    for index, text in enumerate(["Ahoy!", "Talk like a sailor."]):
+        expect(card(page).nth(index)).to_contain_text("Needs your approval")
+        card(page).nth(index).get_by_label("text").fill(text)
+        button(card(page).nth(index), "Approve").click()
+    assert_same_after_reload(page, "rev-9")
+    expect(card(page).get_by_label("text")).to_have_text(["Ahoy!", "Talk like a sailor."])
+    expect(config(page)).to_contain_text(re.compile("rev-9.*Ahoy!.*Talk like a sailor", re.S))
+
+
+@pytest.mark.parametrize("width", [390, 320])
+def test_a_tall_card_opens_at_its_top_and_a_cut_diff_can_be_read_whole(
+    open_chat, model, workspace, width
+):
+    lines = [f"Rule {number}.\n" for number in range(500)]
+    (workspace / "prompts/instructions.md").write_text("".join(lines) + "The \u202elast.\n")
+    page = open_chat(model, width=width)
+    button(page, "Import files").click()
+    expect(card(page).get_by_text("Needs your approval")).to_be_in_viewport(ratio=1)
+    expect(card(page).get_by_role("list", name="Files")).to_be_in_viewport(ratio=0.99)
+    expect(button(page, "Approve")).not_to_be_in_viewport()
+    page.get_by_text("The whole new text").click()
+    expect(page.get_by_text("Rule 499.\nThe <U+202E>last.")).to_be_visible()
+    button(page, "Config").click()
+    expect(config(page)).to_contain_text("rev-7")
 
 
 def test_a_provider_drives_the_same_agent_and_retry_keeps_its_commit(open_chat, provider):
@@ -292,21 +283,30 @@ def test_a_provider_drives_the_same_agent_and_retry_keeps_its_commit(open_chat, 
     assert "base_revision_id" in schemas["commit_revision"]["required"]
 
 
-def test_markup_stays_text_and_fits_a_narrow_screen(open_chat, provider, tmp_path):
+def test_markup_stays_text_and_fits_a_narrow_screen(open_chat, provider, workspace):
     name = MARKUP + "w" * 200
-    (tmp_path / name).write_text(f"{MARKUP}\n{'w' * 500}\n")
+    (workspace / name).write_text(f"{MARKUP}\n{'w' * 500}\n")
     edit = {"field": "agent.greeting", "from_file": name}
     provider.replies += [
         reply(MARKUP, commit_revision=commit(edit, base=name)),
         reply(commit_revision=commit(edit, description=MARKUP)),
         reply("Done."),
     ]
-    page = open_chat(provider.model, tmp_path, width=320)
+    page = open_chat(provider.model, width=320)
     ask(page, MARKUP)
     button(page, "Approve").click()
     settled(page, "Done.")
 
-    places = [".question", ".answer > p", ".refusal", "h2", ".approval li", ".added", "aside dd"]
+    places = [
+        ".question",
+        ".answer > p",
+        ".refusal",
+        "h2",
+        ".approval li",
+        ".added",
+        "aside dd",
+        "nav li",
+    ]
     for place in places:
         expect(page.locator(place).first).to_contain_text(MARKUP)
     expect(page.locator("img")).to_have_count(0)

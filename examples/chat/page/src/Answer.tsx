@@ -1,27 +1,40 @@
 import type { AgentTaskData } from "agentstream";
 import { getToolName, isToolUIPart } from "ai";
-import type { Message } from "./api";
 import { ApprovalCard } from "./ApprovalCard";
 import { Failure } from "./Failure";
 import { Icon } from "./Icon";
+import { Question } from "./Question";
 import { ToolCall } from "./ToolCall";
-import type { AgentChat } from "./useAgentChat";
+import type { AgentChat, Message, Part, Place, ToolPart } from "./types";
+
+/** The task list and the question show these calls. */
+const SHOWN_OTHERWISE = ["update_tasks", "ask_person"];
 
 export function Answer({ message, chat }: { message: Message; chat: AgentChat }) {
   const { parts, metadata } = message;
   const isLast = message === chat.messages.at(-1);
-  const isOpen = isLast && !chat.busy;
+  const place: Place = !isLast ? "passed" : chat.phase === "idle" ? "open" : "running";
+  const usage = metadata?.totalUsage ?? metadata?.usage;
   const tasks = parts.filter((part) => part.type === "data-agent-task");
   const manifests = parts.filter((part) => part.type === "data-approval-manifest");
+  const subagents = parts.filter((part) => part.type === "data-subagent").map(({ data }) => data);
 
-  function show(part: Message["parts"][number], key: number) {
-    if (isToolUIPart(part)) {
-      const manifest = manifests.find((m) => m.data.toolCallId === part.toolCallId)?.data.manifest;
-      const onDecide = isOpen ? chat.decide : undefined;
-      if (manifest) return <ApprovalCard key={key} {...{ part, manifest, onDecide }} />;
-      const isInTaskList = getToolName(part) === "update_tasks" && part.state !== "output-error";
-      return isInTaskList ? null : <ToolCall key={key} part={part} />;
+  function showCall(part: ToolPart) {
+    const [key, name] = [part.toolCallId, getToolName(part)];
+    const manifest = manifests.find(({ data }) => data.toolCallId === key)?.data.manifest;
+    if (manifest || part.approval) {
+      return <ApprovalCard key={key} {...{ part, manifest, place }} onDecide={chat.decide} />;
     }
+    if (name === "ask_user") {
+      const onAnswer = (answer: unknown) => chat.answer(name, key, answer);
+      return <Question key={key} {...{ part, place, onAnswer }} />;
+    }
+    if (SHOWN_OTHERWISE.includes(name) && part.state !== "output-error") return null;
+    return <ToolCall key={key} {...{ part, place, subagents }} />;
+  }
+
+  function show(part: Part, key: number) {
+    if (isToolUIPart(part)) return showCall(part);
     switch (part.type) {
       case "text":
         return <p key={key}>{part.text}</p>;
@@ -34,12 +47,13 @@ export function Answer({ message, chat }: { message: Message; chat: AgentChat })
         );
       case "data-agent-task":
         if (part !== tasks[0]) return null;
-        return <Tasks key={key} tasks={tasks.map((t) => t.data)} live={isLast && chat.busy} />;
+        return <Tasks key={key} tasks={tasks.map((t) => t.data)} live={place === "running"} />;
       case "data-agent-error": {
-        // A retry that continued this message has put its own parts after the old error.
-        if (part !== parts.at(-1) || !metadata?.error) return null;
-        const onRetry = isOpen ? chat.retry : undefined;
-        return <Failure key={key} {...part.data} {...metadata.error} onRetry={onRetry} />;
+        // A retry continues this message, so an error may be an old one.
+        const isLatest = part === parts.findLast(({ type }) => type === part.type);
+        if (!isLatest || !metadata?.error || place === "running") return null;
+        const onRetry = place === "open" && metadata.error.retryable ? chat.retry : undefined;
+        return <Failure key={key} text={part.data.errorText} code={part.data.code} onRetry={onRetry} />;
       }
     }
   }
@@ -47,11 +61,10 @@ export function Answer({ message, chat }: { message: Message; chat: AgentChat })
   return (
     <article className="answer" aria-label="Agent">
       {parts.map(show)}
-      {metadata?.cancelled && <small className="usage">Stopped.</small>}
-      {metadata?.usage && (
-        <small className="usage">
-          {metadata.usage.input?.toLocaleString()} tokens in ·{" "}
-          {metadata.usage.output?.toLocaleString()} out
+      {metadata?.cancelled && <small>Stopped.</small>}
+      {usage && (
+        <small>
+          {usage.input?.toLocaleString()} tokens in · {usage.output?.toLocaleString()} out
         </small>
       )}
     </article>

@@ -4,6 +4,8 @@ const PATHS: Record<string, string> = {
   failed: `${RING}M6 6l4 4M10 6l-4 4`,
   unfinished: `${RING}M5.5 8h5`,
   running: "M8 2a6 6 0 1 1-6 6",
+  rename: "M3 13l.6-3 7-7 2.4 2.4-7 7z",
+  delete: "M3 4.5h10M6.5 4.5V3h3v1.5M4.5 4.5l.5 8.5h6l.5-8.5",
   file: "M9 2H4v12h8V5L9 2v3h3",
 };
 

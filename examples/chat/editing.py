@@ -1,39 +1,16 @@
-"""The agent's configuration, and the tools with which it reads and edits that."""
+"""The tools with which the agent reads and edits its configuration."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
 from agentstream import Run, Tool, ToolError, manifest, tool
 
-ToolName = Annotated[str, Field(pattern=r"^[\w-]+$")]
-Value = str | list[ToolName]
+from .config import Config, Configs, Value, as_text
 
 OWN_SECTION = "agent."
 PLATFORM_TOOLS = ("read_config", "commit_revision", "update_tasks")
-FIRST_REVISION: dict[str, Value] = {
-    "agent.greeting": "Hello.\n",
-    "agent.instructions": (
-        "You answer questions about orders and returns.\n"
-        "Keep it short.\n"
-        "Never promise a delivery date.\n"
-    ),
-    "agent.tools": ["search_orders"],
-    "platform.monthly_budget": "$50",
-}
-
-
-@dataclass
-class Config:
-    number: int = 7
-    fields: dict[str, Value] = field(default_factory=FIRST_REVISION.copy)
-
-    @property
-    def revision_id(self) -> str:
-        return f"rev-{self.number}"
 
 
 class Edit(BaseModel, extra="forbid"):
@@ -42,43 +19,48 @@ class Edit(BaseModel, extra="forbid"):
     from_file: str | None = Field(None, description="A workspace file, in place of `value`.")
 
 
-class Task(BaseModel):
-    title: str = Field(min_length=1)
-    status: Literal["pending", "running", "done", "failed"]
-
-
-def create_tools(config_of: Callable[[Run], Config], workspace: Path) -> list[Tool[..., Any]]:
+def editing_tools(configs: Configs, workspace: Path) -> list[Tool[..., Any]]:
     @tool
     def read_config(run: Run) -> dict[str, Any]:
         """Read your configuration and its revision id, and list the files in your workspace."""
-        config = config_of(run)
+        config = configs.current(run.request.chat_id)
         files = [file["path"] for file in manifest.build(root=workspace, files=["."])["files"]]
         return {"revision_id": config.revision_id, "fields": config.fields, "workspace": files}
 
     # It runs before the card is shown, so nobody is asked to approve what would be refused.
-    def preview(base_revision_id: str, edits: list[Edit], run: Run) -> manifest.Manifest:
-        config = config_of(run)
-        changes = [
-            manifest.Change(name, as_text(config.fields[name]), as_text(value), base_revision_id)
+    def preview(base_revision_id: str, edits: list[Edit], run: Run) -> dict[str, Any]:
+        config = configs.current(run.request.chat_id)
+        texts = {
+            name: {"before": as_text(config.fields[name]), "after": as_text(value)}
             for name, value in changed_fields(config, base_revision_id, edits, workspace).items()
+        }
+        changes = [
+            manifest.Change(name, text["before"], text["after"], base_revision_id)
+            for name, text in texts.items()
         ]
         files = [edit.from_file for edit in edits if edit.from_file is not None]
-        return manifest.build(root=workspace, files=files, changes=changes)
+        built = manifest.build(root=workspace, files=files, changes=changes)
+        # A long diff is cut, so the card also gets both of its texts in full.
+        cut = [diff["target"] for diff in built["diffs"] if diff["truncated"]]
+        return {**built, "fullTexts": {name: texts[name] for name in cut}}
 
     @tool(manifest=preview, note=True)
     def commit_revision(base_revision_id: str, edits: list[Edit], run: Run) -> dict[str, str]:
         """Change fields under `agent.`, starting from the revision that read_config gave."""
-        config = config_of(run)
-        config.fields |= changed_fields(config, base_revision_id, edits, workspace)
-        config.number += 1
-        return {"revision_id": config.revision_id}
+        config = configs.current(run.request.chat_id)
+        changes = changed_fields(config, base_revision_id, edits, workspace)
+        return {"revision_id": configs.commit(run.request.chat_id, config, changes).revision_id}
 
-    @tool
-    def update_tasks(tasks: list[Task]) -> list[Task]:
-        """Show the person your tasks. To update a task, give its title again."""
-        return tasks
+    @tool(needs_approval=True, editable=["text"], note=True)
+    def propose_text(
+        field: Literal["agent.greeting", "agent.instructions"], text: str, run: Run
+    ) -> dict[str, str]:
+        """Replace a field with a draft, which the person may reword before they approve it."""
+        config = configs.current(run.request.chat_id)
+        new = configs.commit(run.request.chat_id, config, {field: text})
+        return {"revision_id": new.revision_id}
 
-    return [read_config, commit_revision, update_tasks]
+    return [read_config, commit_revision, propose_text]
 
 
 def changed_fields(
@@ -127,7 +109,3 @@ def read_text(workspace: Path, path: str) -> str:
         return manifest.read_file(workspace, path, max_bytes=100_000).decode("utf-8-sig")
     except UnicodeDecodeError:
         raise ToolError("That file is not UTF-8 text.", code="invalid_edit", file=path) from None
-
-
-def as_text(value: Value) -> str:
-    return value if isinstance(value, str) else "".join(f"{item}\n" for item in value)
