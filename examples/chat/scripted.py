@@ -22,6 +22,7 @@ Scene = Generator[Reply, list[Any], None]
 THROTTLED = "Rate limit reached for model `scripted`. Please try again in 1s."
 OUT_OF_CREDITS = "Budget has been exceeded! Current cost: 5.02, Max budget: 5.0"
 
+GO_ON = "[Continue.]"  # `to_messages` adds this after an answer that broke off.
 GREETING = "Welcome! How can I help?"
 REPORT = """\
 I went through {revision} field by field.
@@ -145,7 +146,7 @@ def next_reply(question: str, turn: list[Any]) -> Reply:
     scene = next((play() for word, play in SCENES.items() if word in question), say(HELP))
     reply, results, said = next(scene), [], ""
     for message in turn:
-        content = message.get("content") or ""
+        content = message["content"] or ""
         if message["role"] != "tool":
             said += content
         elif "The call was interrupted" in content or "The call ended without" in content:
@@ -168,6 +169,7 @@ class ScriptedModel:
     async def __call__(
         self, messages: list[Any], tools: list[Any], chat_id: str | None
     ) -> AsyncIterator[Any]:
+        messages = [message for message in messages if message["content"] != GO_ON]
         asked = max((i for i, m in enumerate(messages) if m["role"] == "user"), default=0)
         question = str(messages[asked]["content"]).lower()
         if "credits" in question:

@@ -27,8 +27,8 @@ def tabs():
         sync_playwright() as playwright,
         playwright.chromium.launch(executable_path=chromium, args=arguments) as browser,
     ):
-        context = browser.new_context(reduced_motion="reduce")
-        yield context.new_page(), context.new_page()
+        # Each in a window of its own: a tab in the background draws only once a second.
+        yield [browser.new_page(reduced_motion="reduce") for _ in range(2)]
 
 
 class Site:

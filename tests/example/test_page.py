@@ -301,7 +301,7 @@ def test_markup_stays_text_and_fits_a_narrow_screen(open_chat, provider, workspa
         ".question",
         ".answer > p",
         ".refusal",
-        "h2",
+        ".approval h2",
         ".approval li",
         ".added",
         "aside dd",

@@ -103,5 +103,5 @@ function statusOf(part: ToolPart, place: Place): [tone: string, text: string] {
   if (place === "passed") return ["", "Did not run"];
   if (place === "running") return ["", "Waiting for the server"];
   if (part.state === "approval-requested") return ["asking", "Needs your approval"];
-  return ["", "Not sent until the rest is answered"];
+  return ["", "Not sent yet"];
 }

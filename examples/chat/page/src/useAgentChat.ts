@@ -193,6 +193,7 @@ class Link<M extends UIMessage> {
         this.update({ phase: saved.running ? "answering" : "idle", outage: undefined });
         if (!saved.running) return this.update({ failedStop: undefined });
         await this.chat.resumeStream();
+        if (this.chat.error instanceof HttpError) throw this.chat.error;
       } catch (error) {
         if (signal.aborted) return;
         const retry = mayPass(error) ? () => this.wake() : undefined;
