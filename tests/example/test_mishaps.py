@@ -9,6 +9,7 @@ import threading
 import pytest
 from playwright.sync_api import expect
 
+from examples.chat import agent, scripted
 from examples.chat.config import Configs
 from examples.chat.models import model_from
 from examples.chat.scripted import REPORT
@@ -184,7 +185,8 @@ def test_an_approval_whose_reply_was_lost_is_shown_as_committed(page):
     expect(alert(page)).to_have_count(0)
 
 
-def test_one_approval_of_two_did_not_run_and_hinders_no_later_retry(page, model):
+def test_one_approval_of_two_did_not_run_and_hinders_no_later_retry(page, monkeypatch):
+    monkeypatch.setattr(scripted, "THROTTLED", scripted.THROTTLED.replace("1s", "10ms"))
     button(page, "Two cards").click()
     button(card(page).first, "Approve").click()
     expect(status(page).first).to_contain_text("Not sent")
@@ -238,7 +240,8 @@ def test_a_stop_that_overtakes_its_send_holds(page, model):
     settled(page, "Stopped.")
 
 
-def test_a_provider_that_is_unreachable_is_named(open_chat):
+def test_a_provider_that_is_unreachable_is_named(open_chat, monkeypatch):
+    monkeypatch.setattr(agent, "MAX_ATTEMPTS", 1)
     with Relay() as nowhere:
         page = open_chat(model_from({"OPENAI_BASE_URL": nowhere.url, "OPENAI_API_KEY": "mine"}))
         ask(page, "Hello")
