@@ -53,7 +53,8 @@ export function Answer({ message, chat }: { message: Message; chat: AgentChat })
         const isLatest = part === parts.findLast(({ type }) => type === part.type);
         if (!isLatest || !metadata?.error || place === "running") return null;
         const onRetry = place === "open" && metadata.error.retryable ? chat.retry : undefined;
-        return <Failure key={key} text={part.data.errorText} code={part.data.code} onRetry={onRetry} />;
+        const { errorText, code } = part.data;
+        return <Failure key={key} text={errorText} code={code} onRetry={onRetry} />;
       }
     }
   }

@@ -36,11 +36,14 @@ type State<M> = {
 export function useAgentChat<M extends UIMessage>({ id, api = "/api/chat", onData }: Options<M>) {
   const latestOnData = useRef(onData);
   useEffect(() => void (latestOnData.current = onData));
-  const link = useMemo(() => new Link<M>(id, api, (part) => latestOnData.current?.(part)), [id, api]);
-  useEffect(() => link.open(), [link]);
-  const { messages } = useChat({ chat: link.chat });
-  const state = useSyncExternalStore(link.subscribe, link.getState, link.getState);
-  const { send, decide, answer, retry, stop } = link;
+  const session = useMemo(
+    () => new ChatSession<M>(id, api, (part) => latestOnData.current?.(part)),
+    [id, api],
+  );
+  useEffect(() => session.open(), [session]);
+  const { messages } = useChat({ chat: session.chat });
+  const state = useSyncExternalStore(session.subscribe, session.getState, session.getState);
+  const { send, decide, answer, retry, stop } = session;
   return { ...state, messages, send, decide, answer, retry, stop };
 }
 
@@ -68,7 +71,8 @@ const statusOf = (error: unknown) => (error instanceof HttpError ? error.status 
 const isRefusal = (error: unknown) => statusOf(error) >= 400 && statusOf(error) < 500;
 const mayPass = (error: unknown) => !isRefusal(error) || [408, 409, 429].includes(statusOf(error));
 
-class Link<M extends UIMessage> {
+/** One chat's requests and state, apart from React. */
+class ChatSession<M extends UIMessage> {
   readonly chat: Chat<M>;
   private url: string;
   private state: State<M> = { phase: "loading" };
@@ -153,7 +157,8 @@ class Link<M extends UIMessage> {
     const { signal } = this.lifetime;
     const isQuestion = message.role === "user";
     const before = JSON.stringify(this.saved.messages.at(-1));
-    this.update({ phase: "answering", refusal: undefined, unsent: isQuestion ? message : undefined });
+    const unsent = isQuestion ? message : undefined;
+    this.update({ phase: "answering", refusal: undefined, unsent });
     this.posting = message;
     let error: Error | undefined;
     try {
@@ -178,7 +183,7 @@ class Link<M extends UIMessage> {
       if (!error || hasArrived) return this.update({ unsent: undefined });
       const retry = isQuestion && mayPass(error) ? () => this.post(message) : undefined;
       const text = `Your ${isQuestion ? "message" : "answer"} was not taken. ${error.message}`;
-      this.update({ refusal: { text, retry }, unsent: isQuestion ? message : undefined });
+      this.update({ refusal: { text, retry }, unsent });
     };
     await this.follow(signal, review);
   }
