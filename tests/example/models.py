@@ -20,8 +20,8 @@ class HeldModel(ScriptedModel):
         self.released = threading.Event()
         self.closed_early = threading.Event()
 
-    async def __call__(self, messages, tools):
-        return self._held(await super().__call__(messages, tools))
+    async def __call__(self, messages, tools, chat_id):
+        return self._held(await super().__call__(messages, tools, chat_id))
 
     async def _held(self, chunks):
         try:
