@@ -27,6 +27,8 @@ export type AgentMetadata = {
   } | null;
   /** The turn was stopped before its end. */
   cancelled?: boolean;
+  /** Why the model ended the answer early. A message does not keep its finish reason. */
+  incomplete?: "length" | "content-filter" | null;
   /** The digits of calls' numbers past 2**53, which a page rounds, for the model's next turn. */
   largeNumbers?: Record<string, Array<string>>;
   /** Signs the results so far, at a pause for the browser. */

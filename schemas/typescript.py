@@ -21,6 +21,8 @@ HEADER = """\
 def type_of(schema: Schema, indent: str = "") -> str:
     if "$ref" in schema:
         return "Manifest" + pascal(schema["$ref"].rpartition("/")[2])
+    if "anyOf" in schema:
+        return " | ".join(type_of(option, indent) for option in schema["anyOf"])
     if "enum" in schema:
         return " | ".join(map(json.dumps, schema["enum"]))
     match schema.get("type"):

@@ -48,7 +48,8 @@ class Ending:
         self.metadata: dict[str, Any] = {}
         # The client merges metadata, so what an earlier turn left must be overwritten.
         earlier = as_object(continued.get("metadata") if continued else None)
-        for name, blank in (("error", None), ("cancelled", False), ("settledCalls", [])):
+        blanks: Fields = {"error": None, "cancelled": False, "incomplete": None, "settledCalls": []}
+        for name, blank in blanks.items():
             if earlier.get(name):
                 self.metadata[name] = blank
         self._earlier_total = _figures(earlier.get("totalUsage") or earlier.get("usage"))
@@ -96,6 +97,8 @@ class Ending:
             reason: FinishReason = "stop" if outcome == "success" else "other"
         else:
             reason = _FINISH_REASONS.get(self._stop_reason, "other")
+        if reason in ("length", "content-filter"):
+            self.metadata["incomplete"] = reason
         # Only a `finish` with metadata makes the client write the message once more.
         self._write_finish(reason, self.metadata if self.metadata or must_write else None)
 

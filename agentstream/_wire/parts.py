@@ -346,6 +346,8 @@ class MessageMetadata(TypedDict, total=False):
     error: ErrorMetadata | None
     cancelled: bool
     """The turn was stopped before its end."""
+    incomplete: Literal["length", "content-filter"] | None
+    """Why the model ended the answer early. A message does not keep its finish reason."""
     largeNumbers: dict[str, list[str]]
     """The digits of calls' numbers past 2**53, which a page rounds, for the model's next turn."""
     receipt: str

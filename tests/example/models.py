@@ -47,14 +47,14 @@ class Provider(Starlette):
         return self.replies.pop(0)
 
 
-def reply(text="", **calls):
+def reply(text="", finish="stop", **calls):
     tool_calls = [
         {"index": i, "id": name, "function": {"name": name, "arguments": json.dumps(arguments)}}
         for i, (name, arguments) in enumerate(calls.items())
     ]
     chunks = [
         {"choices": [{"delta": {"role": "assistant", "content": text, "tool_calls": tool_calls}}]},
-        {"choices": [{"delta": {}, "finish_reason": "tool_calls" if calls else "stop"}]},
+        {"choices": [{"delta": {}, "finish_reason": "tool_calls" if calls else finish}]},
         {"choices": [], "usage": {"prompt_tokens": 1200, "completion_tokens": 34}},
     ]
     frames = [*map(json.dumps, chunks), "[DONE]"]

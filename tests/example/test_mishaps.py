@@ -13,7 +13,7 @@ from examples.chat import agent, scripted
 from examples.chat.config import Configs
 from examples.chat.models import model_from
 from examples.chat.scripted import REPORT
-from tests.example.models import HeldModel
+from tests.example.models import HeldModel, reply
 from tests.example.page import (
     answers,
     ask,
@@ -247,6 +247,15 @@ def test_a_provider_that_is_unreachable_is_named(open_chat, monkeypatch):
         ask(page, "Hello")
         expect(alert(page)).to_contain_text("provider_unavailable")
     expect(button(page, "Retry")).to_be_visible()
+
+
+def test_an_answer_that_is_cut_at_its_length_limit_says_so(open_chat, provider):
+    provider.replies += [reply("Once upon", finish="length"), reply("a time.")]
+    page = open_chat(provider.model)
+    ask(page, "Tell a story")
+    assert_same_after_reload(page, "cut off at the model's length limit")
+    button(page, "Go on").click()
+    settled(page, "a time.")
 
 
 def test_a_chat_that_fails_to_load_says_why_and_is_no_dead_end(page):

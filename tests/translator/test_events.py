@@ -10,7 +10,7 @@ import uuid
 import pydantic
 import pytest
 
-from agentstream import ErrorPolicy, Limits, events as e, reduce_events
+from agentstream import ChatRequest, ErrorPolicy, Limits, events as e, reduce_events
 from agentstream._wire.sse import encode_frames
 from tests.client import RELEASES
 from tests.support import error_code, of_type, text_in, translate
@@ -97,6 +97,13 @@ def test_the_last_usage_wins_unless_it_is_incremental():
 def test_done_only_records_a_reason(reason, expected):
     parts = translate(["a", e.done("tool_use"), "b", e.done(reason)])
     assert (text_in(parts), parts[-1]["finishReason"]) == ("ab", expected)
+
+
+def test_a_message_keeps_why_it_ended_early_until_a_later_turn():
+    cut = reduce_events(["Once upon", e.done("max_tokens")])
+    assert cut["metadata"]["incomplete"] == "length"
+    parts = translate(["a time."], request=ChatRequest(chat_id="c", messages=[cut]))
+    assert parts[-1]["messageMetadata"]["incomplete"] is None
 
 
 def test_a_malformed_event_costs_only_itself_and_is_logged_once(caplog):

@@ -9,6 +9,10 @@ import type { AgentChat, Message, Part, Place, ToolPart } from "./types";
 
 /** The task list and the question show these calls. */
 const SHOWN_OTHERWISE = ["update_tasks", "ask_person"];
+const INCOMPLETE = {
+  length: "This answer was cut off at the model's length limit.",
+  "content-filter": "The provider's content filter ended this answer.",
+};
 
 export function Answer({ message, chat }: { message: Message; chat: AgentChat }) {
   const { parts, metadata } = message;
@@ -62,6 +66,14 @@ export function Answer({ message, chat }: { message: Message; chat: AgentChat })
   return (
     <article className="answer" aria-label="Agent">
       {parts.map(show)}
+      {metadata?.incomplete && (
+        <div className="failure" role="alert">
+          <strong>{INCOMPLETE[metadata.incomplete]}</strong>
+          {place === "open" && metadata.incomplete === "length" && (
+            <button onClick={() => chat.send("Go on from where you were cut off.")}>Go on</button>
+          )}
+        </div>
+      )}
       {metadata?.cancelled && <small>Stopped.</small>}
       {usage && (
         <small>
