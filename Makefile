@@ -76,7 +76,7 @@ $(DEV): pyproject.toml | $(BIN)/uv
 
 $(PEERS): pyproject.toml benchmarks/requirements.txt | $(BIN)/uv
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv-peers
-	$(BIN)/uv pip install --quiet --python .venv-peers/bin/python -e '.[redis]' -r benchmarks/requirements.txt
+	$(BIN)/uv pip install --quiet --python .venv-peers/bin/python -e '.[redis,sql]' -r benchmarks/requirements.txt
 	@touch $@
 
 $(CLIENTS): tests/client/package.json

@@ -5,23 +5,32 @@ import os
 import sys
 
 from . import page
+from .chat_app import chat_app
 from .contenders import PEERS, peers
+from .heavy import heavy
+from .history import history
+from .idle import idle
 from .imports import imports
 from .load import load
 from .report import Report, details, markdown, targets_table
 from .resumable import resumable
 from .scaling import scaling
-from .throughput import tokens, tools
+from .throughput import records, tokens, tools
 from .timing import Settings
 from .work import WrongOutput
 
 BENCHMARKS = {
     "tokens": tokens,
     "tools": tools,
+    "records": records,
+    "chat": chat_app,
     "load": load,
     "scaling": scaling,
     "import": imports,
     "resumable": resumable,
+    "idle": idle,
+    "history": history,
+    "heavy": heavy,
 }
 
 

@@ -37,5 +37,22 @@ async def drain(app: App) -> int:
     return size
 
 
+def requesting(app: App, body: bytes = b"", line: str = "POST /") -> App:
+    """An app as it answers this one request."""
+    method, target = line.split()
+    path, _, query = target.partition("?")
+    request = {"method": method, "path": path, "query_string": query.encode(), "headers": []}
+
+    async def respond(scope: Any, receive: Any, send: Any) -> None:
+        unread = [{"type": "http.request", "body": body}]
+
+        async def receive_body() -> Any:
+            return unread.pop() if unread else await receive()
+
+        await app(scope | request, receive_body, send)
+
+    return respond
+
+
 async def _never_disconnect() -> None:
     await asyncio.Event().wait()

@@ -40,6 +40,7 @@ def resumable(settings: Settings) -> Report:
             _PLAIN: partial(send, first.port, "/plain"),
             "MemoryStore": partial(send, first.port, "/memory"),
             "MemoryStore, all resume": partial(_reload, first.port, first.port, "/memory", rng),
+            "MemoryStore, history in SQLite": partial(send, first.port, "/history"),
             "RedisStore": partial(send, first.port, "/redis"),
             _ELSEWHERE: partial(_reload, first.port, second.port, "/redis", rng),
         }
@@ -64,6 +65,7 @@ def resumable(settings: Settings) -> Report:
         version = client.info("server")["redis_version"]
 
     usages = {name: summary(each) for name, each in runs.items()}
+    plain = usages[_PLAIN].cpu
     table = [["Set-up", "Deltas lost", "p99", "Workers' CPU", "Against plain", "Redis's CPU"]]
     table += [
         [
@@ -71,7 +73,7 @@ def resumable(settings: Settings) -> Report:
             figure(usage.lost),
             f"{usage.p99:.2f} s",
             f"{usage.cpu:.2f} s",
-            f"{figure(usage.cpu / usages[_PLAIN].cpu)}x",
+            f"{figure(usage.cpu / plain)}x",
             f"{median(in_redis[name]):.2f} s" if "Redis" in name else "",
         ]
         for name, usage in usages.items()
@@ -79,6 +81,10 @@ def resumable(settings: Settings) -> Report:
     targets = [
         Target("Deltas lost", sum(usage.lost for usage in usages.values()), "at most", 0, ""),
         Target("Readers too late to resume", sum(late.values()), "at most", 0, ""),
+        Target("CPU against plain: MemoryStore", usages["MemoryStore"].cpu / plain, "at most", 1.5),
+        Target(
+            "CPU against plain: Redis, all resume", usages[_ELSEWHERE].cpu / plain, "at most", 2.2
+        ),
     ]
     note = f"Under {SERVER}, with Redis {version}. Times are medians of {rounds}."
     return Report(f"{crowd.title}, resumable", table, targets, note)

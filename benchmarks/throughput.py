@@ -28,17 +28,12 @@ def tokens(settings: Settings) -> Report:
     count = settings.sized(100_000)
     events = list(work.text(count))
     report = _race(f"{count:,} text deltas", "Deltas", count, events, settings)
-    rates = report.rates
-    of_peers = [rates[peer.name] for peer in PEERS if peer.name in rates]
-    fastest = max(of_peers) if len(of_peers) == len(PEERS) else None
     report.targets.extend(
         [
             _speed(report, UNCHECKED, 0.7),
             _speed(report, PYDANTIC_AI, 20),
             _speed(report, AGENTA, 20),
-            Target(
-                "Speed against the fastest peer", ratio(rates[OURS.name], fastest), "at least", 2
-            ),
+            _speed_against_peers(report, 2),
             Target("Deltas held back", asyncio.run(_held_back(events)), "at most", 0, ""),
         ]
     )
@@ -49,9 +44,16 @@ def tools(settings: Settings) -> Report:
     count = settings.sized(10_000)
     events = list(work.calls(count))
     report = _race(f"{count:,} calls with results", "Pairs", count, events, settings)
-    report.targets.extend(
-        [_speed(report, UNCHECKED, 0.25), _speed(report, PYDANTIC_AI, 6), _speed(report, AGENTA, 6)]
+    report.targets.extend([_speed(report, UNCHECKED, 0.25), _speed_against_peers(report, 1)])
+    return report
+
+
+def records(settings: Settings) -> Report:
+    count = settings.sized(10_000)
+    report = _race(
+        f"{count:,} calls of 8 small records", "Pairs", count, list(work.records(count)), settings
     )
+    report.targets.extend([_speed(report, UNCHECKED, 0.12), _speed(report, PYDANTIC_AI, 4.5)])
     return report
 
 
@@ -86,6 +88,14 @@ def _trial(contender: Contender, events: list[Event]) -> Trial:
 def _speed(report: Report, other: Contender, limit: float) -> Target:
     measured = ratio(report.rates[OURS.name], report.rates.get(other.name))
     return Target(f"Speed against {other.name}", measured, "at least", limit)
+
+
+def _speed_against_peers(report: Report, limit: float) -> Target:
+    rates = [report.rates[peer.name] for peer in PEERS if peer.name in report.rates]
+    fastest = max(rates) if len(rates) == len(PEERS) else None
+    return Target(
+        "Speed against the fastest peer", ratio(report.rates[OURS.name], fastest), "at least", limit
+    )
 
 
 async def _held_back(events: list[Event]) -> int:

@@ -50,6 +50,32 @@ def calls(count: int) -> Iterator[Event]:
         yield {"type": "tool_result", "id": f"call-{n}", "output": {"hits": hits, "next": None}}
 
 
+def records(count: int) -> Iterator[Event]:
+    """Calls whose input and result each hold 8 small records: many values, and few bytes."""
+    for n in range(count):
+        rows = [
+            {"id": n + k, "name": f"item {k}", "price": k + 0.5, "sold": k % 2 == 0}
+            for k in range(16)
+        ]
+        yield {
+            "type": "tool_call",
+            "id": f"call-{n}",
+            "name": "update",
+            "input": {"rows": rows[:8]},
+        }
+        yield {"type": "tool_result", "id": f"call-{n}", "output": {"rows": rows[8:]}}
+
+
+def post(chat_id: str = "chat", text: str = "Go on.", message_id: str = "u") -> bytes:
+    """What `useChat` sends for a question."""
+    question = {"id": message_id, "role": "user", "parts": [{"type": "text", "text": text}]}
+    return json.dumps({"id": chat_id, "messages": [question]}).encode()
+
+
+async def one_user(request: object) -> str:
+    return "user"
+
+
 def deltas_of(items: Iterable[Event]) -> list[str]:
     """Of events or of parts."""
     return [item["delta"] for item in items if item["type"] in ("message_delta", "text-delta")]

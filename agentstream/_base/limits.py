@@ -4,6 +4,8 @@ from dataclasses import dataclass, fields
 from math import inf
 
 MIB = 1024 * 1024
+MOST_PARTS_CONTINUED = 10_000
+"""Of a posted message that `ChatApp` continues. A turn's start and its end each walk them all."""
 DEFAULT_APPROVAL_TTL = 24 * 60 * 60.0
 
 

@@ -10,6 +10,8 @@ import anyio
 
 from .. import events
 from .._approvals.single_use import Approvals
+from .._base.errors import RequestError
+from .._base.limits import MOST_PARTS_CONTINUED
 from .._translator import Outcome
 from .._wire.messages import UNKNOWN_OUTCOME_TEXT, new_message_id
 from .._wire.parts import UIMessage
@@ -106,6 +108,9 @@ class PostedConversation:
     @classmethod
     async def checked(cls, request: ChatRequest, store: Store, size: int) -> "PostedConversation":
         """Refuses a late answer before the lease is taken."""
+        if request.continued and len(request.continued["parts"]) > MOST_PARTS_CONTINUED:
+            line = f"The message is over the limit of {MOST_PARTS_CONTINUED} parts. Send a new one."
+            raise RequestError(line, status_code=413)
         conversation = cls(request, store, size)
         await conversation._approvals.check()
         return conversation

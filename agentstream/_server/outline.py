@@ -8,11 +8,10 @@ from .._base.json import loads
 from .._wire.messages import MessagePart
 from .._wire.parts import Part, UIMessage
 
+_TOKENS = (b'data: {"type":"text-delta"', b'data: {"type":"reasoning-delta"')
 _FRAME = re.compile(
-    rb'^data: (\{"type":"(start|start-step|(?:text|reasoning)-(?:start|end)'
-    rb'|tool-(?!input-delta)[a-z-]+)"'
-    rb'(?:,"toolCallId":("(?:[^"\\]|\\.)*+"))?.*)',
-    re.MULTILINE,
+    rb'data: \{"type":"(start|start-step|(?:text|reasoning)-(?:start|end)'
+    rb'|tool-(?!input-delta)[a-z-]+)"(?:,"toolCallId":("(?:[^"\\]|\\.)*+"))?'
 )
 _ANY_DEPTH = 1000
 _TAIL_BYTES = 100
@@ -28,17 +27,20 @@ class Outline:
 
     def follow(self, frames: bytes) -> None:
         self.size += len(frames)
-        for frame in _FRAME.finditer(frames):
-            type, tail = (
-                frame[2],
-                frames[max(frame.start(), frame.end() - _TAIL_BYTES) : frame.end()],
-            )
+        for line in frames.split(b"\n"):
+            if not line or line.startswith(_TOKENS) or not (frame := _FRAME.match(line)):
+                continue
+            type, id = frame.groups()
             if type == b"start-step":
                 self._step_has_calls = False
-            elif type.startswith(b"tool-output") and frame[3] and b'"preliminary"' not in tail:
-                self._open_calls.pop(loads(frame[3]), None)  # Outputs are large, and not parsed.
+            elif (
+                type.startswith(b"tool-output")
+                and id
+                and b'"preliminary"' not in line[-_TAIL_BYTES:]
+            ):
+                self._open_calls.pop(loads(id), None)  # Outputs are large, and need no parsing.
             else:
-                self._take(loads(frame[1], max_depth=_ANY_DEPTH))
+                self._take(_part(line))
 
     def end_block(self) -> list[Part]:
         end, self._block_end = self._block_end, None
@@ -80,6 +82,8 @@ class Outline:
 
 
 def parts_in(frames: bytes) -> Iterator[Any]:
-    for frame in frames.split(b"\n\n"):
-        if frame.startswith(b"data: {"):
-            yield loads(frame.removeprefix(b"data: "), max_depth=_ANY_DEPTH)
+    return (_part(line) for line in frames.split(b"\n") if line.startswith(b"data: {"))
+
+
+def _part(frame: bytes) -> Any:
+    return loads(frame.removeprefix(b"data: "), max_depth=_ANY_DEPTH)

@@ -25,6 +25,8 @@ _SECONDS_BEFORE_RETRIES = (0.1, 0.5)
 _TITLE_CHARACTERS = 80
 # Once parsed, even `{}` takes 70 bytes, so bytes alone do not bound what a chat costs to load.
 _BYTES_PER_CONTAINER = 32
+# One emoji makes Python hold a whole text at four bytes a character, unless it is escaped.
+_ESCAPED_FROM_BYTES = 8 * 2**20
 
 
 @dataclass(frozen=True, slots=True)
@@ -136,7 +138,10 @@ class StoredChat:
 
 
 def _body(message: UIMessage) -> str:
-    return dumps(message).decode()
+    body = dumps(message)
+    if len(body) < _ESCAPED_FROM_BYTES or body.isascii():
+        return body.decode()
+    return json.dumps(message, separators=(",", ":"))
 
 
 def _size(body: str) -> int:
