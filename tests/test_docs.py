@@ -1,5 +1,6 @@
 """Every Python block in the README and the docs runs, and so does every test that one defines."""
 
+import json
 import os
 import re
 import subprocess
@@ -8,6 +9,8 @@ import textwrap
 from pathlib import Path
 
 import pytest
+
+from agentstream import sse_stream, ui_message_stream
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
@@ -74,6 +77,16 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+
+
+async def test_the_readmes_events_become_the_frames_that_it_shows():
+    fences = list(FENCE.finditer((ROOT / "README.md").read_text(encoding="utf-8")))
+    events = [json.loads(fence["code"]) for fence in fences if fence["language"] == "json"]
+    shown = [fence["code"].splitlines() for fence in fences if fence["language"] == "text"]
+    assert events
+    for event, frames in zip(events, shown, strict=True):
+        stream = b"".join([chunk async for chunk in sse_stream(ui_message_stream([event]))])
+        assert [line for line in stream.decode().splitlines() if line in frames] == frames
 
 
 @pytest.mark.parametrize(

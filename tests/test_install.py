@@ -58,7 +58,8 @@ def test_a_clean_install(package, tmp_path):
     broken = stream.replace("text-end", "text-stop")
     assert "text-stop" in run(command, "check", cwd=home, input=broken, status=1)
 
-    (home / "app.py").write_text(python_blocks(ROOT / "README.md")[0], encoding="utf-8")
+    [example] = (block for block in python_blocks(ROOT / "README.md") if "# app.py" in block)
+    (home / "app.py").write_text(example, encoding="utf-8")
     assert "You asked: Cold?" in run(python, "-c", USE_THE_EXAMPLE, cwd=home)
     missing = run(python, "-c", "import agentstream.sources.langgraph", cwd=home, status=1)
     assert "[langgraph]" in missing
