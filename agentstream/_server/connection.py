@@ -1,8 +1,9 @@
 """One ASGI response in flight: the body, keepalives, a send timeout and the disconnect."""
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
+from typing import Any
 
 import anyio
 import anyio.lowlevel
@@ -29,6 +30,7 @@ class Connection:
 
     def __post_init__(self) -> None:
         self.watchers = self._wait_for_disconnect, self._watch
+        self.write: Callable[[bytes], Awaitable[None]] = self.writer()
         self.has_begun = self.body_ended = False
         self.unsent = b""
         """A chunk whose `write` was cancelled."""
@@ -60,22 +62,26 @@ class Connection:
             self._lose(error)
         self._sending = False
 
-    async def write(self, chunk: bytes, text: str = "") -> None:
-        """With `text`, the chunk is a template for it. That saves a call for each token."""
-        if text:
-            chunk %= dumps(text)
-        self._sending = True
-        try:
-            if self._pinging is not None:
-                await self._pinging.wait()
-            await self._send({"type": "http.response.body", "body": chunk, "more_body": True})
-        except Exception as error:
-            self._lose(error)
-        except BaseException:
-            self.unsent = chunk
-            raise
-        self._sending = False
-        self._sent += 1
+    def writer(self, template: bytes = b"") -> Callable[[Any], Awaitable[None]]:
+        """What sends a chunk, or else text in this template. That saves a call for each token."""
+
+        async def write(chunk: Any) -> None:
+            if template:
+                chunk = template % dumps(chunk)
+            self._sending = True
+            try:
+                if self._pinging is not None:
+                    await self._pinging.wait()
+                await self._send({"type": "http.response.body", "body": chunk, "more_body": True})
+            except Exception as error:
+                self._lose(error)
+            except BaseException:
+                self.unsent = chunk
+                raise
+            self._sending = False
+            self._sent += 1
+
+        return write
 
     def _lose(self, error: Exception) -> None:
         self._error = self._error or error

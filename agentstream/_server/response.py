@@ -1,7 +1,6 @@
 """The stream as a Starlette response."""
 
 from collections.abc import Mapping
-from functools import partial
 from typing import Any
 
 from starlette.background import BackgroundTask
@@ -96,4 +95,4 @@ class _Frames:
         connection.body_ended = chunk.endswith(DONE)
 
     def text_writer(self, empty_delta: Part) -> TextWriter:
-        return partial(self._connection.write, delta_template(empty_delta))
+        return self._connection.writer(delta_template(empty_delta))
