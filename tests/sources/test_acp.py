@@ -8,6 +8,7 @@ from acp import PromptResponse, schema
 
 from agentstream import parse_request, reduce_events
 from agentstream._base.limits import Limits
+from agentstream._wire.messages import shown_calls
 from agentstream.sources import acp
 from agentstream.sources._shared import live_run
 from agentstream.testing import ChatClient
@@ -84,6 +85,17 @@ async def test_approve_with_the_agent_on_its_own_standard_streams(tmp_path):
     reply = await backend.chat.approve()
     assert (calls(reply), reply.text) == ([("a", "output-available", "ran a")], "Done.")
     assert backend.heard("answer") == [["a", "#allow_once"]]
+
+
+async def test_an_edited_answer_runs_nothing_and_the_run_still_waits(start, short_silence):
+    backend = start()
+    await backend.chat.send("gated")
+    other = ChatClient(backend.app, id=backend.chat.id, messages=backend.chat.messages)
+    [card] = shown_calls(other.messages[-1])
+    card.part["callProviderMetadata"] = {"agentstream": {"editable": ["command"]}}
+    reply = await other.approve(edits={"command": "b"})
+    assert (code(reply), backend.heard("answer")) == ("invalid_request", [])
+    assert calls(await backend.chat.approve()) == [("a", "output-available", "ran a")]
 
 
 async def test_text_parallel_calls_and_a_failing_tool(start):

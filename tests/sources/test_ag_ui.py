@@ -281,6 +281,16 @@ async def test_a_repeated_or_altered_answer_runs_nothing(change):
     assert (code(await other.approve()), len(agent.inputs)) == ("approval_expired", runs)
 
 
+async def test_an_edited_answer_runs_nothing_and_the_run_still_waits():
+    agent = Agent(ASKS, DELETES)
+    await (chat := agent.chat()).send("Delete a")
+    other = ChatClient(agent.app, id=chat.id, messages=chat.messages)
+    other.messages[-1]["parts"][1]["callProviderMetadata"] = {"agentstream": {"editable": ["path"]}}
+    reply = await other.approve(edits={"path": "b"})
+    assert (code(reply), len(agent.inputs)) == ("invalid_request", 1)
+    assert (await chat.approve()).text == "Hello"
+
+
 async def test_an_answer_goes_only_to_the_agent_that_asked():
     asker, other = Agent(ASKS, DELETES), Agent(DELETES)
     asker.name, other.name = "asker", "other"

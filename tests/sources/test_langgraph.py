@@ -7,7 +7,6 @@ from typing import Any
 import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware
-from langchain_core.exceptions import IncompleteStreamError
 from langchain_core.messages import AIMessage, AIMessageChunk
 from langchain_core.tools import ToolException, tool
 from langgraph.checkpoint.memory import InMemorySaver
@@ -217,6 +216,8 @@ async def test_a_provider_429():
 
 
 async def test_a_model_that_is_cut_off():
+    from langchain_core.exceptions import IncompleteStreamError
+
     async def cut():
         raise IncompleteStreamError("ended")
 
