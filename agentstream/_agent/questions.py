@@ -1,7 +1,7 @@
 """Questions that the page answers. Each is a browser call, so it pauses the run."""
 
 import hashlib
-from collections import Counter
+from itertools import count
 from typing import Any
 
 from .. import events
@@ -20,17 +20,20 @@ class PageQuestions:
     That comes from its words, from the tool call that asks it, and from how often it was asked.
     """
 
-    def __init__(self, request: ChatRequest, limits: Limits) -> None:
+    def __init__(self, request: ChatRequest, limits: Limits, *, believed: bool) -> None:
         self._limits = limits
         self._shown = {call.id: call for call in request._calls if call.is_question}
-        self._asked = Counter[str]()
+        # A call that is not believed is made again, perhaps under another id.
+        self._askers = {call.wire_id: call for call in request._calls if believed}
+        self._asked: set[str] = set()
 
     def ask(self, input: dict[str, Any], asker: ToolCall | None) -> Answer | events.Event:
         """The answer, or the event that asks for it."""
         subject = plain([input, asker and [asker.name, asker.input]], self._limits)
         digest = hashlib.sha256(canonical(subject)).hexdigest()[:10]
-        self._asked[digest] += 1
-        id = f"{QUESTION_TOOL}-{digest}-{self._asked[digest]}"
+        ids = (f"{QUESTION_TOOL}-{digest}-{number}" for number in count(1))
+        id = next(id for id in ids if id not in self._asked and not self._is_anothers(id, asker))
+        self._asked.add(id)
         if (call := self._shown.get(id)) is not None:
             if call.status == "failed" or (call.status == "succeeded" and call.output is None):
                 return Answer("unavailable")
@@ -38,6 +41,12 @@ class PageQuestions:
                 return Answer("answered", call.output)
         request = events.browser_call(id, QUESTION_TOOL, input)
         return request if asker is None else events.subagent(asker.call_id, request)
+
+    def _is_anothers(self, id: str, asker: ToolCall | None) -> bool:
+        """Two calls with the same input may ask the same question."""
+        shown = self._shown.get(id)
+        owner = self._askers.get(shown.parent_id) if shown and shown.parent_id else None
+        return bool(owner and asker and (owner.has_result or owner.id != asker.call_id))
 
 
 def _is_allowed(answer: Any, input: dict[str, Any]) -> bool:

@@ -43,7 +43,8 @@ class Replay:
         shown, asking = self._results_in(calls), self._asking_in(calls)
         if request._trusted:
             shown += (_output(call) for call in calls if call.status == "interrupted")
-        if request._trusted or self._has_receipt([*shown, *map(_as_asking, asking)]):
+        self.believed = request._trusted or self._has_receipt([*shown, *map(_as_asking, asking)])
+        if self.believed:
             self.asking = asking
             for result in shown:
                 self.keep(result, replayable=True)

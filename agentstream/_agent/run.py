@@ -44,7 +44,10 @@ class Run(GivenToTools):
         self._replay = Replay(request, tools, limits)
         self._caller = Caller(self, tools, limits, self._answerer, self._replay)
         self._open_calls = OpenCalls(names)
-        self._questions = PageQuestions(request, limits) if answerer.is_page else None
+        believed = self._replay.believed
+        self._questions = (
+            PageQuestions(request, limits, believed=believed) if answerer.is_page else None
+        )
         self._unclosed: set[Events] = set()
         """An agent that is closed at a `yield` does not close what it was iterating."""
         self._translator = translator

@@ -84,6 +84,26 @@ def test_tools_that_ask_stay_running_and_go_on_without_a_new_call(page_for):
     assert result.text == "['9', '17']"
 
 
+def test_a_call_does_not_take_the_answer_that_an_equal_call_got(page_for):
+    @tool
+    async def pay(run: Run):
+        return await run.confirm("Pay?")
+
+    async def agent(run):
+        for ids in (["c1", "c2"], ["c3"]):
+            for id in ids:
+                yield e.tool_call(id, "pay", {})
+            async for event in run.call_tools():
+                yield event
+        yield str([run.results[id].output for id in ("c1", "c2", "c3")])
+
+    page = page_for(RunConfig(agent, tools=[pay]))
+    result = page.send("Go")
+    for answer in (True, False, False):
+        result = page.answer(waiting(result)[0]["toolCallId"], answer)
+    assert result.text == "[True, False, False]"
+
+
 def test_a_gated_tool_that_asks_is_approved_anew_only_without_a_history(page_for):
     @tool(needs_approval=True)
     async def book(run: Run):
