@@ -31,7 +31,7 @@ class Mirror:
         self._copied_bytes = 0
         self._holds_lease = False
         self._last_chunk: bytes | None = None
-        self._is_hurried = self._is_overdue = False
+        self._is_hurried = self._is_overdue = self._may_be_stopping = False
         self._news, self._progress = Wakeup(), Wakeup()
 
     async def begin(self) -> bool:
@@ -42,17 +42,19 @@ class Mirror:
     async def copy(self, source: Log, first_chunk: bytes, on_stop: Callable[[], None]) -> None:
         """The first chunk is stored by itself, so that a reader who has it can skip it."""
         chunk, position, is_last = first_chunk, 0, False
-        with listen(self._store, self.chat_id, "stop", self._news.set) as hears_stop:
+        with listen(self._store, self.chat_id, "stop", self._hear_stop) as hears_stop:
             while await self._append(chunk, is_last, on_stop) and not is_last:
                 if chunk and not self._is_hurried:
                     await self._news.wait(_SECONDS_BETWEEN_APPENDS)
-                if position == len(source.chunks) and self._last_chunk is None:
+                is_idle = position == len(source.chunks) and self._last_chunk is None
+                if is_idle and not self._may_be_stopping:
                     heartbeat = self._store.lease / _HEARTBEATS_PER_LEASE
                     source.on_growth = self._news
                     await self._news.wait(
                         heartbeat if hears_stop() else min(heartbeat, _SECONDS_BETWEEN_POLLS)
                     )
                     source.on_growth = None
+                self._may_be_stopping = False
                 chunk, position = source.batch(position, _BYTES_PER_APPEND)
                 if is_last := self._last_chunk is not None and position == len(source.chunks):
                     chunk += self._last_chunk or b""
@@ -88,6 +90,10 @@ class Mirror:
                 await self._store.append(self.chat_id, self.run_id, self._index, b"", last=True)
                 self._holds_lease = False
         return not self._holds_lease
+
+    def _hear_stop(self) -> None:
+        self._may_be_stopping = True
+        self._news.set()
 
     async def _append(self, chunk: bytes, last: bool, on_stop: Callable[[], None]) -> bool:
         """Keep trying for as long as the lease could last. False if it is lost."""

@@ -260,3 +260,16 @@ async def test_a_response_that_the_framework_drops_begins_no_run(history):
     with pytest.raises(HTTPError, match="500"):
         await ChatClient(api, id="chat").send("Hi")
     assert (await tab(app).send("Hi")).text == "Hi:end"
+
+
+async def test_a_stop_from_afar_is_heard_right_after_a_token():
+    store, slow = MemoryStore(), Slow()
+    one, other = (
+        ChatApp(slow, authorize=allow_all, store=store, on_finish=slow.on_finish) for _ in range(2)
+    )
+    async with ChatClient(one, id="chat").send("slow"), http(other) as stopper:
+        # The copy to the store pauses after each append, and a Stop must outlast that pause.
+        while not (await store.read("chat", await store.running("chat"), 1)).chunks:
+            await asyncio.sleep(0.001)
+        await stopper.post("/chat/stop")
+        assert slow.outcomes == [("slow:", "cancelled")]
