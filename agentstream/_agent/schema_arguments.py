@@ -3,13 +3,15 @@
 import copy
 import inspect
 import textwrap
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any, get_type_hints
 
 from jsonschema import Draft202012Validator, SchemaError
 from jsonschema.validators import validator_for
-from referencing import Registry
+from referencing import Registry, Resource
+from referencing.exceptions import Unresolvable
+from referencing.jsonschema import DRAFT202012, specification_with
 
 from .arguments import Arguments, is_run
 
@@ -34,6 +36,9 @@ class SchemaArguments(Arguments):
             ) from None
         if schema["type"] != "object":
             raise ValueError(f"{tool_name}: input_schema must describe an object")
+        root = specification_with(schema.get("$schema", ""), DRAFT202012).create_resource(schema)
+        if dangling := next(_dangling(root, Registry().resolver_with_root(root)), None):
+            raise ValueError(f"{tool_name}: input_schema refers to {dangling}, which it lacks")
         # With an empty registry, a `$ref` to a URL is never fetched.
         self._validator = kind(copy.deepcopy(schema), registry=Registry())
         super().__init__(tool_name, schema, _run_parameters(function), note)
@@ -46,6 +51,17 @@ class SchemaArguments(Arguments):
                 (e.absolute_path, textwrap.shorten(e.message, _LONGEST_PROBLEM)) for e in errors
             )
         return copy.deepcopy(input)
+
+
+def _dangling(schema: Resource[Any], resolver: Any) -> Iterator[str]:
+    reference = schema.contents.get("$ref", "") if isinstance(schema.contents, dict) else ""
+    if reference.startswith("#"):
+        try:
+            resolver.lookup(reference)
+        except Unresolvable:
+            yield reference
+    for inner in schema.subresources():
+        yield from _dangling(inner, resolver.in_subresource(inner))
 
 
 def _run_parameters(function: Callable[..., Any]) -> list[str]:

@@ -164,5 +164,9 @@ async def test_slow_sync_tools_leave_the_threads_of_routes_and_callbacks_free():
 def test_set_up_errors():
     with pytest.raises(ValueError, match="not a JSON Schema"):
         Tool.from_schema("t", print, input_schema={"required": 1})
+    schema = {"properties": {"a": {"items": {"$ref": "#/$defs/row"}}}}
+    Tool.from_schema("t", print, input_schema=schema | {"$defs": {"row": True}})
+    with pytest.raises(ValueError, match=r"refers to #/\$defs/row"):
+        Tool.from_schema("t", print, input_schema=schema)
     with pytest.raises(ValueError, match="no argument 'b'"):
         tool(editable=["b"])(lambda a: a)
