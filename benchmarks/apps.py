@@ -45,13 +45,12 @@ def streams(name: str) -> App:
 
 
 def chats(redis_url: str) -> App:
-    """The same agent as a plain stream at /plain, and in a `ChatApp` at each other path."""
+    """The same agent as a plain stream at /plain, and in a `ChatApp` at /memory and /redis."""
     # Not at the top, where every contender's server would load them.
     from starlette.applications import Starlette
     from starlette.routing import Route
 
     from agentstream import ChatApp, UIMessageStreamResponse, allow_all, parse_request
-    from agentstream.history import SqlHistory
     from agentstream.stores import MemoryStore, RedisStore
 
     async def plain(http: Any) -> App:
@@ -64,7 +63,6 @@ def chats(redis_url: str) -> App:
     app = Starlette(routes=[Route("/plain", plain, methods=["POST"])])
     for path, store in {"/memory": MemoryStore(), "/redis": RedisStore(redis_url)}.items():
         ChatApp(agent, authorize=allow_all, store=store, secret="benchmark").add_to(app, path)
-    ChatApp(agent, history=SqlHistory("sqlite://"), owner=work.one_user).add_to(app, "/history")
     return app
 
 

@@ -40,7 +40,6 @@ def resumable(settings: Settings) -> Report:
             _PLAIN: partial(send, first.port, "/plain"),
             "MemoryStore": partial(send, first.port, "/memory"),
             "MemoryStore, all resume": partial(_reload, first.port, first.port, "/memory", rng),
-            "MemoryStore, history in SQLite": partial(send, first.port, "/history"),
             "RedisStore": partial(send, first.port, "/redis"),
             _ELSEWHERE: partial(_reload, first.port, second.port, "/redis", rng),
         }

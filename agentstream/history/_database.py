@@ -35,6 +35,8 @@ class Database:
         self._loop: asyncio.AbstractEventLoop | None = None
         self._one_at_a_time: AbstractAsyncContextManager[Any] = nullcontext()
         self._working: set[asyncio.Task[Any]] = set()
+        self._latest: asyncio.Task[Any] | None = None
+        """The last to begin its transaction."""
 
     def insert(self, table: Table) -> sqlite.Insert | postgresql.Insert:
         """With the `ON CONFLICT` clause, which both have."""
@@ -47,7 +49,10 @@ class Database:
         task.add_done_callback(self._forget)
         done, _ = await asyncio.wait([task], timeout=self._timeout)
         if not done:
-            task.cancel()
+            # SQLite cannot be interrupted, and a cancelled statement costs the connection, with
+            # the whole database if that is in memory.
+            if not (self._is_sqlite and task is self._latest):
+                task.cancel()
             raise StoreError(f"The database did not answer in {self._timeout} s (timeout)")
         return task.result()
 
@@ -68,6 +73,7 @@ class Database:
         try:
             await self._enter_loop()
             async with self._one_at_a_time:
+                self._latest = asyncio.current_task()
                 if not self._has_tables:
                     await self._make_tables()
                 async with self._engine.begin() as connection:

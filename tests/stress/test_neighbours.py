@@ -1,6 +1,7 @@
 """No request, agent or reader takes the memory, the event loop or the store from the others."""
 
 import asyncio
+import threading
 import tracemalloc
 from itertools import count
 
@@ -9,7 +10,7 @@ import pytest
 from agentstream import ChatApp, UIMessageStreamResponse, allow_all
 from agentstream._base.limits import MOST_PARTS_CONTINUED
 from agentstream.history import SqlHistory
-from agentstream.stores import MemoryStore, RedisStore
+from agentstream.stores import MemoryStore, RedisStore, StoreError
 from agentstream.testing import ChatClient
 from benchmarks.asgi import drain, requesting
 from tests.server.owned import http, owned, stored, tab, texts
@@ -171,3 +172,21 @@ async def test_an_idle_reader_waits_to_be_woken_and_does_not_poll(redis_server):
         assert (await reader).text == "First more"
     for store in stores:
         await store.aclose()
+
+
+async def test_a_timeout_does_not_cost_a_database_in_memory_its_chats():
+    history = SqlHistory("sqlite://", timeout=1)
+    await tab(app := owned(lambda run: "Done", history)).send("Hi")
+    release = threading.Event()
+
+    async def hang(connection):
+        raw = await connection.get_raw_connection()
+        await raw.driver_connection.create_function("hang", 0, lambda: release.wait(10))
+        await connection.exec_driver_sql("SELECT hang()")
+
+    with pytest.raises(StoreError, match="did not answer"):
+        await history._database.transact(hang)
+    await asyncio.sleep(0.05)
+    release.set()
+    assert texts((await stored(app))["messages"]) == ["Hi", "Done"]
+    await history.aclose()
