@@ -36,7 +36,7 @@ class SchemaArguments(Arguments):
             ) from None
         if schema["type"] != "object":
             raise ValueError(f"{tool_name}: input_schema must describe an object")
-        root = specification_with(schema.get("$schema", ""), DRAFT202012).create_resource(schema)
+        root = specification_with(str(schema.get("$schema")), DRAFT202012).create_resource(schema)
         if dangling := next(_dangling(root, Registry().resolver_with_root(root)), None):
             raise ValueError(f"{tool_name}: input_schema refers to {dangling}, which it lacks")
         # With an empty registry, a `$ref` to a URL is never fetched.
