@@ -146,7 +146,13 @@ class Job:
                 asyncio.get_running_loop().call_soon(self.cancel)
             await work()
 
-        await outlast(asyncio.create_task(armed()), on_cancel=self.cancel)
+        def on_cancel() -> None:
+            # A closing loop cancels every task, so the work may be cleaning up already.
+            self._was_interrupted |= working.cancelling() > 0
+            self.cancel()
+
+        working = asyncio.create_task(armed())
+        await outlast(working, on_cancel)
 
 
 async def run_shielded(work: Work) -> None:

@@ -180,3 +180,25 @@ async def test_chats(caplog, monkeypatch):
 
     await storm(census, wave, caplog)
     assert census.outcomes == expected
+
+
+async def test_a_closing_loop_does_not_cancel_the_agents_clean_up_again():
+    """It cancels every task, in any order. Here the agent's is first."""
+    tasks, closed = asyncio.Queue(), []
+
+    async def agent():
+        try:
+            yield "Hi"
+            tasks.put_nowait(asyncio.current_task())
+            await asyncio.Event().wait()
+        finally:
+            await ticks(5)
+            closed.append(True)
+
+    request = asyncio.create_task(Tab(UIMessageStreamResponse(agent()), "/").to_the_end())
+    own = await tasks.get()
+    for task in [own, *asyncio.all_tasks() - {own, asyncio.current_task()}]:
+        task.cancel()
+    await asyncio.wait([request])
+    await soon(own.done)
+    assert closed == [True]
