@@ -13,19 +13,17 @@ from agentstream.history import SqlHistory
 from agentstream.stores import MemoryStore, RedisStore, StoreError
 from agentstream.testing import ChatClient
 from benchmarks.asgi import drain, requesting
+from benchmarks.work import post
 from tests.server.owned import http, owned, stored, tab, texts
 from tests.support import body
 
 pytestmark = pytest.mark.programs
 
 
-def posted(*parts, role="assistant"):
-    return body({"id": "m", "role": role, "parts": list(parts)}, id="chat")
-
-
-def calls(number):
+def continued_with_calls(number):
     state = {"type": "tool-t", "state": "output-available", "input": {}, "output": 1}
-    return [state | {"toolCallId": f"c{n}"} for n in range(number)]
+    parts = [state | {"toolCallId": f"c{n}"} for n in range(number)]
+    return body({"id": "m", "role": "assistant", "parts": parts}, id="chat")
 
 
 @pytest.fixture
@@ -51,12 +49,14 @@ async def test_events_that_give_no_frame_let_other_tasks_run():
 @pytest.mark.parametrize(("extra", "status"), [(0, 200), (1, 413)])
 async def test_a_continued_message_has_a_limit_of_parts(extra, status):
     async with http(ChatApp(lambda run: "Done", authorize=allow_all)) as client:
-        response = await client.post("/", content=posted(*calls(MOST_PARTS_CONTINUED + extra)))
+        response = await client.post(
+            "/", content=continued_with_calls(MOST_PARTS_CONTINUED + extra)
+        )
     assert response.status_code == status
 
 
 async def test_a_continued_message_costs_less_than_an_encoders_buffer_a_part(traced):
-    request = posted(*calls(2000))
+    request = continued_with_calls(2000)
     await drain(requesting(ChatApp(lambda run: "Done", authorize=allow_all), request))
     assert traced()[1] < 2000 * 4096
 
@@ -79,9 +79,8 @@ async def test_resumed_readers_keep_no_copy_of_the_log(traced):
 
         await app(scope, receive, note)
 
-    question = posted({"type": "text", "text": "Hi"}, role="user")
     async with asyncio.TaskGroup() as group:
-        group.create_task(drain(requesting(watched, question)))
+        group.create_task(drain(requesting(watched, post())))
         await has_all.acquire()
         before = traced()[0]
         for _ in range(20):
@@ -123,8 +122,7 @@ async def test_the_chat_is_free_once_its_sender_has_the_end(make):
 
         await app(scope, receive, note)
 
-    question = posted({"type": "text", "text": "Hi"}, role="user")
-    await drain(requesting(watched, question))
+    await drain(requesting(watched, post()))
     assert holders == [None]
 
 
