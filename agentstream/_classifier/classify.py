@@ -6,12 +6,13 @@ from contextlib import suppress
 from dataclasses import replace
 
 from .._base.errors import AgentError, Failure
+from .._base.redact import REDACTED
 from .codes import LINES, RETRYABLE, UNCLASSIFIED, default_line, is_slug
 from .evidence import Evidence, as_searchable_text, attribute, gather, related, text_of
 from .message import own_message
 from .policy import DEFAULT_POLICY, ErrorPolicy
 from .retry_after import as_seconds
-from .scrub import REDACTED, scrub
+from .scrub import scrub
 
 _MAX_EXAMINED = 32
 # What a provider's body has and a line written for people lacks: fields, statuses, figures, ids.
