@@ -14,8 +14,26 @@ Hook = Callable[..., Any]
 """Sync or async. It gets those of the tool's validated arguments that it names."""
 
 
+class _SignatureUnlessGated:
+    """Every framework reads a signature to make a tool of its own, which would run with no card."""
+
+    def __get__(self, tool: "Tool[..., Any] | None", _: type) -> inspect.Signature | None:
+        if tool is None:
+            return None
+        if tool._needs_approval:
+            raise TypeError(
+                f"{tool.name} needs approval, and a framework's agent would run it without asking. "
+                "List it in RunConfig(tools=...) and run it with run.call_tools(). Or give the "
+                "framework the plain function, with its own approval: HumanInTheLoopMiddleware in "
+                "LangChain, or Tool(requires_approval=True) in Pydantic AI."
+            )
+        return inspect.signature(tool._function)
+
+
 class Tool(Generic[P, R]):
     """What `@tool` returns. Called directly, it is the plain function."""
+
+    __signature__ = _SignatureUnlessGated()
 
     def __init__(
         self,

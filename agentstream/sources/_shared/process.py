@@ -1,6 +1,7 @@
 """A child process that cannot block on its pipes, and that ends with all its own children."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -13,6 +14,7 @@ import anyio
 import anyio.abc
 
 from ..._base.log import log
+from .environment import ENVIRONMENT_HINT, child_environment, without_keys_of
 from .errors import runner_unavailable
 
 Path = str | os.PathLike[str]
@@ -40,12 +42,13 @@ class Process:
         command: Command,
         *,
         cwd: Path | None,
-        env: Mapping[str, str],
+        env: Mapping[str, str] | None,
         input: bytes | None = None,
     ) -> Self:
-        """`input` is all of its standard input. Without it, use `write`."""
+        """It gets a plain environment and `env`. Without `input`, `write` to its stdin."""
+        env = child_environment(env)
         # Threads tend these pipes: a generator that holds a process cannot hold a task group.
-        stderr = _Tail()
+        stderr = _Tail(env)
         stdin = subprocess.PIPE if input is None else _pipe_from(input)
         try:
             with anyio.CancelScope(shield=True):
@@ -110,8 +113,11 @@ class Process:
             await self._process.aclose()
             stderr = await self._stderr.text()
         # As a repr, so that its escapes and line breaks cannot forge the log.
-        report = log.warning if failed else log.debug
-        report("%s ended with status %s. stderr: %r", self._name, self._process.returncode, stderr)
+        ending = f"{self._name} ended with status {self._process.returncode}. stderr: {stderr!r}"
+        if failed:
+            log.warning("%s. %s", ending, ENVIRONMENT_HINT)
+        else:
+            log.debug("%s", ending)
 
     def _signal(self, *, force: bool) -> None:
         with suppress(ProcessLookupError, PermissionError):
@@ -124,7 +130,8 @@ class Process:
 class _Tail:
     """A pipe that is always drained, and the last of what came through it."""
 
-    def __init__(self) -> None:
+    def __init__(self, env: Mapping[str, str]) -> None:
+        self._env = env
         source, self.pipe = os.pipe()
         self._kept = b""
         self._thread = threading.Thread(target=self._drain, args=(source,), daemon=True)
@@ -134,7 +141,10 @@ class _Tail:
         with anyio.move_on_after(_LOOK_SECONDS):
             while self._thread.is_alive():
                 await anyio.sleep(0.005)
-        return self._kept.decode(errors="replace")
+        text = self._kept.decode(errors="replace")
+        if len(self._kept) == _STDERR_BYTES_KEPT:  # The end of a key no longer looks like one.
+            text = re.sub(r"\A\S{1,500}", "…", text)
+        return without_keys_of(self._env, text)
 
     def _drain(self, source: int) -> None:
         with open(source, "rb", buffering=0) as pipe:

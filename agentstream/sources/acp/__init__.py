@@ -25,7 +25,7 @@ from ._client import Client
 from ._mapper import UpdateMapper
 
 with needs_extra("acp"):
-    from acp import PROTOCOL_VERSION, RequestError, default_environment
+    from acp import PROTOCOL_VERSION, RequestError
     from acp.connection import Connection
     from acp.schema import NewSessionRequest, PromptCapabilities
 
@@ -55,8 +55,7 @@ def stream(
     if unknown := options.keys() - NewSessionRequest.model_fields.keys():
         raise TypeError(f"session/new has no option {min(unknown)!r}")
     setup = NewSessionRequest(cwd=os.path.abspath(cwd), **{"mcp_servers": [], **options})
-    environment = {**default_environment(), **(env or {})}
-    answer = partial(_answer, command, environment, _wire(setup), limits)
+    answer = partial(_answer, command, env, _wire(setup), limits)
     return sessions._stream(request, answer, keep_system)
 
 
@@ -78,7 +77,7 @@ def to_messages(
 
 async def _answer(
     command: Command,
-    env: Mapping[str, str],
+    env: Mapping[str, str] | None,
     setup: Json,
     limits: Limits,
     run: LiveRun,

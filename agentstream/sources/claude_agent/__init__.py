@@ -12,6 +12,7 @@ from ..._wire.request import ChatRequest
 from ...events import Event
 from .._shared.conversation import History
 from .._shared.driver import Stream, map_stream
+from .._shared.environment import ENVIRONMENT_HINT
 from .._shared.errors import runner_unavailable
 from .._shared.live_run import LiveRun
 from .._shared.prompts import Piece, prompt
@@ -31,6 +32,8 @@ with needs_extra("claude-agent"):
         ToolPermissionContext,
         Transport,
     )
+
+    from ._environment import in_plain_environment
 
 __all__ = ["Sessions", "stream", "to_events", "to_messages"]
 
@@ -58,7 +61,9 @@ def stream(
     With `subagents`, a sub-agent's text and calls are shown under the call that started it.
     """
     options = dataclasses.replace(
-        options, include_partial_messages=True, verbatim_prompts=verbatim_prompts
+        in_plain_environment(options),
+        include_partial_messages=True,
+        verbatim_prompts=verbatim_prompts,
     )
     if subagents:
         options = dataclasses.replace(options, forward_subagent_text=True)
@@ -89,7 +94,9 @@ async def _answer(
     try:
         client = await _connect(options, transport, turn.session_id)
     except (CLIConnectionError, ProcessError) as error:
-        raise runner_unavailable(f"It could not be started: {error!r}") from None
+        raise runner_unavailable(
+            f"It could not be started: {error!r}. {ENVIRONMENT_HINT}"
+        ) from None
     try:
         with run.answering(client.interrupt):
             resumed = bool(client.options.resume or options.continue_conversation)
@@ -125,7 +132,7 @@ async def _relay(
                 turn.remember(session_id := id)
             await run.wait_for_room()
     except ProcessError as error:
-        log.warning("Claude Code ended before its answer did: %r", error)
+        log.warning("Claude Code ended before its answer did: %r. %s", error, ENVIRONMENT_HINT)
     run.emit(mapper.finish())
 
 

@@ -1,6 +1,5 @@
 """A runner: a program in any language that reads one JSON request and writes NDJSON records."""
 
-import os
 from collections.abc import AsyncGenerator, AsyncIterable, Mapping
 from contextlib import aclosing
 from typing import TYPE_CHECKING, Any, Literal
@@ -42,8 +41,8 @@ def stream(
     """Post the request to a URL, or write it to a command's standard input, and read the records.
 
     A `ChatRequest` is sent as `to_request` spells it, and a mapping as it is, with `fields` added
-    to either. `headers` and `client` go with a URL; `cwd` and `env`, which adds to the server's
-    own, with a command.
+    to either. `headers` and `client` go with a URL; `cwd` and `env`, which adds to a plain
+    environment, with a command.
     """
     if isinstance(request, ChatRequest):
         try:
@@ -55,7 +54,7 @@ def stream(
         check_command(runner)
         if headers is not None or client is not None:
             raise TypeError("headers and client are for a URL, not a command")
-        return _run(runner, body + b"\n", cwd, {**os.environ, **(env or {})}, limits)
+        return _run(runner, body + b"\n", cwd, env or {}, limits)
     if not runner.lower().startswith(("http://", "https://")):
         raise ValueError("runner must be an http or https URL, or a command given as a list")
     if cwd is not None or env is not None:
