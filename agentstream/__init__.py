@@ -30,7 +30,8 @@ _NAMES = {
     "_agent.source": "agent_events",
     "_agent.tools": "Tool tool",
     "_server.response": "UIMessageStreamResponse",
-    "_server.app": "Authorize ChatApp Owner allow_all",
+    "_server.access": "Authorize Owner allow_all",
+    "_server.app": "ChatApp",
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}
 __all__ = sorted([*_HOMES, "events"])

@@ -31,12 +31,8 @@ from ._classifier import (
     ErrorRule as ErrorRule,
     classify_error as classify_error,
 )
-from ._server.app import (
-    Authorize as Authorize,
-    ChatApp as ChatApp,
-    Owner as Owner,
-    allow_all as allow_all,
-)
+from ._server.access import Authorize as Authorize, Owner as Owner, allow_all as allow_all
+from ._server.app import ChatApp as ChatApp
 from ._server.response import UIMessageStreamResponse as UIMessageStreamResponse
 from ._translator import Outcome as Outcome, reduce_events as reduce_events
 from ._turn.streams import sse_stream as sse_stream, ui_message_stream as ui_message_stream

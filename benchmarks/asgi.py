@@ -41,7 +41,12 @@ def requesting(app: App, body: bytes = b"", line: str = "POST /") -> App:
     """An app as it answers this one request."""
     method, target = line.split()
     path, _, query = target.partition("?")
-    request = {"method": method, "path": path, "query_string": query.encode(), "headers": []}
+    request = {
+        "method": method,
+        "path": path,
+        "query_string": query.encode(),
+        "headers": [(b"content-type", b"application/json")],
+    }
 
     async def respond(scope: Any, receive: Any, send: Any) -> None:
         unread = [{"type": "http.request", "body": body}]

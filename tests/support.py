@@ -10,6 +10,8 @@ from agentstream import parse_request, sse_stream, ui_message_stream
 from agentstream._translator import Translator
 from tests.client import frames
 
+JSON = {"content-type": "application/json"}
+RAW_JSON = [(b"content-type", b"application/json")]
 USER = {"id": "u1", "role": "user", "parts": [{"type": "text", "text": "Hi"}]}
 
 

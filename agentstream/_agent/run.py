@@ -38,6 +38,8 @@ class Run(GivenToTools):
         """`RunInput.context`, or under `ChatApp` the HTTP request or the `context` of its `run`."""
         self.owner = owner
         """Whose turn this is, under a `ChatApp` with `history`."""
+        self.chat_owner: str | None = None
+        """Who began the chat. In a shared chat, `owner` may be someone else."""
         self.tools = tools
         self._answerer = answerer
         names = [tool.name for tool in tools]

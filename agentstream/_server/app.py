@@ -24,20 +24,21 @@ from .._approvals.decisions import read_request
 from .._approvals.ids import Secret, read_keys
 from .._base.errors import RequestError
 from .._base.limits import DEFAULT_APPROVAL_TTL, check_periods
-from .._base.tasks import call, logged, off_loop_if_large
+from .._base.tasks import logged, off_loop_if_large
 from .._translator import Outcome
 from .._turn.turn import OnFinish
 from .._wire.parts import SdkVersion, UIMessage, check_version
-from .._wire.request import decode_body, read_last_message
+from .._wire.request import answers_a_call, decode_body, read_last_message
 from ..history import History
 from ..stores import MemoryStore, Store
+from .access import Access, Authorize, ChatAction, Owner
 from .chat_routes import ChatRoutes
-from .chats import Chats, forbidden
+from .chats import Chats
 from .conversation import Conversation, PostedConversation, Requester
 from .follower import follow
 from .http import NO_STORE, ChunkStream, checked_chat_id, checked_text, read_body
+from .mounting import CHAT, Endpoint, fastapi_router, starlette_routes, when_responding
 from .producer import Producer
-from .routes import CHAT, Endpoint, fastapi_router, starlette_routes, when_responding
 from .runs import Adopt, Runs
 from .settings import Settings
 from .stored_chat import asking
@@ -45,20 +46,9 @@ from .stored_chat import asking
 if TYPE_CHECKING:
     from fastapi import APIRouter
 
-Authorize = Callable[[Request, str], Awaitable[bool] | bool]
-"""Whether this HTTP request may use the chat with this id."""
-
-Owner = Callable[[Request], Awaitable[str | None] | str | None]
-"""The id of the user who made this HTTP request, or None if nobody is signed in."""
-
 
 class OnFinishWithRun(Protocol):
     def __call__(self, message: UIMessage, outcome: Outcome, /, *, run: Run) -> object: ...
-
-
-async def allow_all(request: Request, chat_id: str) -> bool:
-    """For local use: anyone may send to, read and stop any chat."""
-    return True
 
 
 class ChatApp:
@@ -75,6 +65,7 @@ class ChatApp:
         agent_or_config: Agent | RunConfig,
         *,
         authorize: Authorize | None = None,
+        share: Authorize | None = None,
         history: History | None = None,
         owner: Owner | None = None,
         store: Store | None = None,
@@ -94,6 +85,8 @@ class ChatApp:
             )
         if not (callable(authorize) or (authorize is None and history is not None)):
             raise TypeError("authorize must be a function of (request, chat_id), or allow_all")
+        if share is not None and history is None:
+            raise TypeError("share needs a history, which knows whose chat it is")
         if secret is None and history is None and store is not None and store.shared:
             raise ValueError("A shared store needs a secret: every worker must sign with one key")
         if when_busy not in ("refuse", "interrupt"):
@@ -116,7 +109,7 @@ class ChatApp:
             recover=recover,
         )
         self._limits = settings.config.limits
-        self._authorize, self._owner = authorize, owner
+        self._access = Access(owner, authorize, share)
         self._stream = partial(ChunkStream, keepalive=keepalive, send_timeout=send_timeout)
         self._runs = Runs(settings)
         self._chats = None if history is None else Chats(history, settings, self._runs)
@@ -131,7 +124,7 @@ class ChatApp:
         return starlette_routes(self._endpoints, path)
 
     def add_to(self, app: Starlette, path: str = "/api/chat") -> None:
-        """Add its routes to an app, ahead of static files. They skip FastAPI's dependencies."""
+        """Add its routes to an app, ahead of static files."""
         app.router.routes[:0] = self.routes(path)
 
     def router(self) -> "APIRouter":
@@ -162,11 +155,11 @@ class ChatApp:
         if fields["messages"][0]["role"] != "user":
             raise ValueError("message must be a string, or a message with the role 'user'")
         owner = None if owner is None else checked_text("owner", owner)
-        requester = Requester(self._checked_id(chat_id), owner, context)
+        requester = Requester(self._checked_id(chat_id), owner, context, owner)
         if self._chats is not None and owner is None:
             if (chat := await asking(self._chats.history.chat(chat_id))) is None:
                 raise ValueError("A new chat needs an owner")
-            requester = replace(requester, owner=chat.owner)
+            requester = replace(requester, owner=chat.owner, chat_owner=chat.owner)
         producer = await self._start(requester, fields, 0)
 
         async def work(adopt: Adopt) -> None:
@@ -196,7 +189,7 @@ class ChatApp:
         ]
         if self._chats is None:
             return endpoints
-        chats = ChatRoutes(self._chats, self._owner_of, self._admit)
+        chats = ChatRoutes(self._chats, self._access.user, self._admit)
         return [
             *endpoints,
             Endpoint("GET", "", "List the user's chats", chats.list, query=("limit", "cursor")),
@@ -209,7 +202,9 @@ class ChatApp:
         arrived = time.monotonic()
         body, http = await read_body(http, self._limits)
         fields = await off_loop_if_large(len(body), partial(decode_body, body, self._limits))
-        requester, _ = await self._admit(http, fields.get("id"))
+        requester, _ = await self._admit(
+            http, fields.get("id"), "answer" if answers_a_call(fields) else "send"
+        )
 
         async def answer() -> ASGIApp:
             producer = await self._start(replace(requester, arrived=arrived), fields, len(body))
@@ -222,9 +217,7 @@ class ChatApp:
         propose: Callable[[], Awaitable[Conversation | None]]
         if self._chats is not None:
             request = await off_loop_if_large(size, partial(read_last_message, fields))
-            propose = partial(
-                self._chats.conversation, requester, request, must_own=not self._authorize
-            )
+            propose = partial(self._chats.conversation, requester, request)
         else:
             read = partial(read_request, fields, settings.keys, settings.approval_ttl)
             request = await off_loop_if_large(size, read)
@@ -232,7 +225,7 @@ class ChatApp:
         return await self._runs.start(requester, request, propose)
 
     async def _resume(self, http: Request) -> ASGIApp:
-        requester, exists = await self._admit(http, http.path_params["chat_id"])
+        requester, exists = await self._admit(http, http.path_params["chat_id"], "read")
         return when_responding(partial(self._follow, requester, exists))
 
     async def _follow(self, requester: Requester, exists: bool) -> ASGIApp:
@@ -256,7 +249,7 @@ class ChatApp:
     async def _stop(self, http: Request) -> ASGIApp:
         arrived, stops = time.monotonic(), self._runs.early_stops
         body, http = await read_body(http, self._limits)
-        requester, exists = await self._admit(http, http.path_params["chat_id"])
+        requester, exists = await self._admit(http, http.path_params["chat_id"], "stop")
         named = None
         with suppress(RequestError):  # A body is optional.
             named = checked_text(
@@ -264,7 +257,7 @@ class ChatApp:
             )
         await stops.add(replace(requester, arrived=arrived), named)
         # Its send may have stored the chat just now, too late to see the Stop.
-        if exists or (await self._admit(http, requester.chat_id))[1]:
+        if exists or (await self._admit(http, requester.chat_id, "stop"))[1]:
             if await self._runs.stop(requester.chat_id, named) and named:
                 await stops.withdraw(requester, named)
             if self._chats is not None:
@@ -285,28 +278,18 @@ class ChatApp:
 
         return respond
 
-    async def _admit(self, http: Request, chat_id: object) -> tuple[Requester, bool]:
+    async def _admit(
+        self, http: Request, chat_id: object, action: ChatAction
+    ) -> tuple[Requester, bool]:
         """Who asks, and whether the chat exists. Without a history, every chat does."""
-        owner = await self._owner_of(http)
-        requester = Requester(self._checked_id(chat_id), owner, http)
-        if self._authorize and not await call(self._authorize, http, requester.chat_id):
-            raise forbidden()
+        user, chat_id = await self._access.user(http), self._checked_id(chat_id)
+        await self._access.check_request(http, chat_id, action)
         if self._chats is None:
-            return requester, True
-        chat = await asking(self._chats.history.chat(requester.chat_id))
-        if chat is not None and not self._authorize and chat.owner != owner:
-            raise forbidden()
-        return requester, chat is not None
-
-    async def _owner_of(self, http: Request) -> str | None:
-        if self._owner is None:
-            return None
-        owner = await call(self._owner, http)
-        if owner is None or owner == "":
-            raise RequestError("Sign in to use this chat.", status_code=401)
-        if not isinstance(owner, str):
-            raise TypeError(f"owner must return a string or None, not {type(owner).__name__}")
-        return checked_text("The user's id", owner)
+            return Requester(chat_id, user, http), True
+        chat = await asking(self._chats.history.chat(chat_id))
+        if chat is not None and chat.owner != user:
+            await self._access.check_guest(http, chat_id, action)
+        return Requester(chat_id, user, http, chat.owner if chat else user), chat is not None
 
     def _checked_id(self, chat_id: object) -> str:
         if self._chats is None:

@@ -14,6 +14,7 @@ from .._base.json import dumps
 from .._base.limits import Limits
 from .._wire.request import decode_body
 from ..history import Chat
+from .access import ChatAction
 from .chats import Chats
 from .conversation import Requester
 from .http import NO_STORE, checked_text, read_body
@@ -28,7 +29,7 @@ _SMALL_BODY = Limits(request_bytes=16 * 1024)
 class ChatRoutes:
     _chats: Chats
     _owner_of: Callable[[Request], Awaitable[str | None]]
-    _admit: Callable[[Request, object], Awaitable[tuple[Requester, bool]]]
+    _admit: Callable[[Request, object, ChatAction], Awaitable[tuple[Requester, bool]]]
 
     async def list(self, http: Request) -> Response:
         owner = await self._owner_of(http)
@@ -46,7 +47,7 @@ class ChatRoutes:
     async def load(self, http: Request) -> Response:
         if not http.path_params["chat_id"]:
             return await self.list(http)
-        chat, is_running = await self._chats.load(await self._known_chat(http))
+        chat, is_running = await self._chats.load(await self._known_chat(http, "read"))
         if chat.header is None:
             raise _unknown()
         head = dumps({"id": chat.id, "title": chat.header.title, "running": is_running})
@@ -55,17 +56,17 @@ class ChatRoutes:
 
     async def rename(self, http: Request) -> Response:
         body, http = await read_body(http, _SMALL_BODY)
-        chat_id = await self._known_chat(http)
+        chat_id = await self._known_chat(http, "rename")
         title = checked_text("title", decode_body(body, _SMALL_BODY).get("title"))
         await asking(self._chats.history.rename(chat_id, title))
         return Response(status_code=204)
 
     async def delete(self, http: Request) -> Response:
-        await self._chats.delete(await self._known_chat(http))
+        await self._chats.delete(await self._known_chat(http, "delete"))
         return Response(status_code=204)
 
-    async def _known_chat(self, http: Request) -> str:
-        requester, exists = await self._admit(http, http.path_params["chat_id"])
+    async def _known_chat(self, http: Request, action: ChatAction) -> str:
+        requester, exists = await self._admit(http, http.path_params["chat_id"], action)
         if not exists:
             raise _unknown()
         return requester.chat_id

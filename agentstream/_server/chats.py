@@ -10,6 +10,7 @@ from .._wire.request import ChatRequest
 from ..history import History
 from ..stores import StoreError
 from ..stores._store import forget
+from .access import forbidden
 from .changes import propose
 from .conversation import Requester
 from .follower import Sequel
@@ -23,10 +24,6 @@ from .stored_conversation import StoredConversation
 
 _SECONDS_BETWEEN_LOOKS = 0.05
 _MOST_READS = 5
-
-
-def forbidden() -> RequestError:
-    return RequestError("You may not use this chat.", status_code=403)
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,12 +55,12 @@ class Chats:
         raise StoreError("The chat kept changing while it was read")
 
     async def conversation(
-        self, requester: Requester, posted: ChatRequest, *, must_own: bool
+        self, requester: Requester, posted: ChatRequest
     ) -> StoredConversation | None:
         """None if the chat is busy. A question that could never be taken is refused even then."""
         settings, limits = self._settings, self._settings.config.limits
         chat, _ = await self.load(requester.chat_id, closes_lost=True)
-        if must_own and chat.header and chat.header.owner != requester.owner:
+        if chat.header and chat.header.owner != requester.chat_owner:
             raise forbidden()
         is_busy = chat.state.outcome is None
         if is_busy and posted.continued:

@@ -29,6 +29,7 @@ class Requester:
     chat_id: str
     owner: str | None
     context: Any
+    chat_owner: str | None = None
     arrived: float = field(default_factory=time.monotonic)
 
 

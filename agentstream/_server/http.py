@@ -12,7 +12,7 @@ from .._base.errors import RequestError
 from .._base.limits import Limits
 from .._base.tasks import Job
 from .._base.values import mend
-from .._wire.request import check_size
+from .._wire.request import check_media_type, check_size
 from .._wire.sse import SSE_HEADERS
 from .connection import Connection
 
@@ -48,6 +48,8 @@ async def read_body(http: Request, limits: Limits) -> tuple[bytes, Request]:
     except ClientDisconnect:
         raise RequestError("The request body was cut off.") from None
     body = bytes(received)
+    if body:
+        check_media_type(http.headers.get("content-type", ""))
     unread: list[Message] = [{"type": "http.request", "body": body}]
 
     async def receive() -> Message:

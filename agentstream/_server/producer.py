@@ -41,6 +41,7 @@ class Opening:
         self.run = config._run(
             plan.for_agent, requester.context, settings.interaction, translator, requester.owner
         )
+        self.run.chat_owner = requester.chat_owner
         events = run_events(config, self.run, plan.first_events, starts_agent=plan.starts_agent)
         self.turn = Turn(events, translator)
         self.for_sender = encode_frames(self.turn.opening[:1])

@@ -4,16 +4,18 @@ from collections.abc import Mapping
 from typing import Any
 
 from starlette.background import BackgroundTask
-from starlette.responses import Response
+from starlette.datastructures import Headers
+from starlette.responses import PlainTextResponse, Response
 from starlette.types import Receive, Scope, Send
 
+from .._base.errors import RequestError
 from .._base.iterate import AnyIterable
 from .._base.limits import DEFAULT_LIMITS, Limits, check_periods
 from .._classifier import DEFAULT_POLICY, ErrorPolicy
 from .._translator import Translator
 from .._turn.turn import OnFinish, TextWriter, Turn
 from .._wire.parts import Part, SdkVersion
-from .._wire.request import ChatRequest
+from .._wire.request import ChatRequest, check_media_type
 from .._wire.sse import DONE, SSE_HEADERS, delta_template, encode_frames
 from .connection import Connection
 
@@ -65,6 +67,9 @@ class UIMessageStreamResponse(Response):
         self.init_headers({**SSE_HEADERS, **{k.lower(): v for k, v in (headers or {}).items()}})
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if refusal := self._refusal(Headers(raw=scope.get("headers", []))):
+            await self._turn.discard()
+            return await refusal(scope, receive, send)
         start = {
             "type": "http.response.start",
             "status": self.status_code,
@@ -76,6 +81,17 @@ class UIMessageStreamResponse(Response):
             await turn.run(_Frames(connection), *connection.watchers)
         if self.background is not None:
             await self.background()
+        return None
+
+    def _refusal(self, headers: Headers) -> Response | None:
+        """For a chat's request that a page on another site has sent without asking first."""
+        is_foreign = "origin" in headers and headers.get("sec-fetch-site") != "same-origin"
+        if is_foreign and self._turn.translator.request is not None:
+            try:
+                check_media_type(headers.get("content-type", ""))
+            except RequestError as error:
+                return PlainTextResponse(str(error), error.status_code)
+        return None
 
 
 class _Frames:

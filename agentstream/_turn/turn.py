@@ -101,6 +101,10 @@ class Turn:
         finally:
             await self.close()
 
+    async def discard(self) -> None:
+        """The turn is refused before it begins, so there is nothing to report."""
+        await self._source.aclose()
+
     async def close(self) -> None:
         """With `strict`, this raises the malformed event's error, now that the stream is whole."""
         self.undelivered += self.translator.interrupt(self._stopped_by)

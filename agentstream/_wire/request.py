@@ -1,6 +1,7 @@
 """What `useChat` posts: the history, and a person's answers to the last pause."""
 
 import json
+import re
 from codecs import BOM_UTF8
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -179,6 +180,26 @@ def check_size(size: int, limits: Limits) -> None:
             f"The request body is over the limit of {limits.request_bytes} bytes (request_bytes).",
             status_code=413,
         )
+
+
+def check_media_type(content_type: str) -> None:
+    """A form on another site can post text with the user's cookies. JSON needs a preflight."""
+    media_type = content_type.partition(";")[0].strip().lower()
+    if not re.fullmatch(r"application/([\w.-]+\+)?json", media_type):
+        raise RequestError("Send the body with content-type: application/json.", status_code=415)
+
+
+def answers_a_call(fields: dict[str, Any]) -> bool:
+    """Whether a body continues an answer with a decision, or with an output from the browser."""
+    is_alone = fields.get("message") is not None
+    posted = [fields["message"]] if is_alone else fields.get("messages")
+    if fields.get("trigger") == "regenerate-message" or not isinstance(posted, list):
+        return False
+    for message in posted[-1:]:
+        check_message(message, "message" if is_alone else f"messages[{len(posted) - 1}]")
+        calls = shown_calls(message) if message["role"] == "assistant" else ()
+        return any(c.in_pause and (c.status == "answered" or c.has_result) for c in calls)
+    return False
 
 
 def read_last_message(fields: dict[str, Any]) -> ChatRequest:

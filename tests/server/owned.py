@@ -7,6 +7,7 @@ import httpx
 from agentstream import ChatApp
 from agentstream.stores import StoreError
 from agentstream.testing import ChatClient
+from tests.support import JSON
 
 
 def user_of(request):
@@ -23,8 +24,9 @@ def tab(app, like=None, **options):
     )
 
 
-def http(app, **options):
-    return httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://test", **options)
+def http(app, headers=None):
+    transport, headers = httpx.ASGITransport(app), JSON | (headers or {})
+    return httpx.AsyncClient(transport=transport, base_url="http://test", headers=headers)
 
 
 async def stored(app, id="chat"):

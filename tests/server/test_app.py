@@ -3,7 +3,6 @@
 import json
 
 import anyio
-import httpx
 import pytest
 from fastapi import FastAPI
 from fastapi.staticfiles import StaticFiles
@@ -23,14 +22,16 @@ from agentstream import (
 from agentstream.stores import MemoryStore, RedisStore
 from tests.client import frames
 from tests.servers import serve
-from tests.support import Browser, body, error_code, on_each_backend, text_in
+from tests.support import RAW_JSON, Browser, body, error_code, on_each_backend, text_in
+
+from .owned import http
 
 
 class Tab(Browser):
     def __init__(self, path="/", content=None, **options):
         super().__init__(**options)
         method = "GET" if path.endswith("stream") else "POST"
-        self.scope |= {"method": method, "path": path, "headers": [], "query_string": b""}
+        self.scope |= {"method": method, "path": path, "headers": RAW_JSON, "query_string": b""}
         self.unsent = [{"type": "http.request", "body": content or body()}]
 
     async def receive(self):
@@ -46,10 +47,6 @@ class Tab(Browser):
 
 async def hello(run):
     yield "Hello"
-
-
-def http(app):
-    return httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://test")
 
 
 @on_each_backend

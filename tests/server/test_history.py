@@ -10,7 +10,7 @@ from agentstream import ChatApp, Limits, RunConfig, allow_all, events as e
 from agentstream.history import SqlHistory
 from agentstream.stores import RedisStore
 from agentstream.testing import ChatClient, HTTPError
-from tests.support import USER, body
+from tests.support import USER
 
 from .ledger_agent import ledger_config, paid
 from .owned import Faulty, http, owned, stored, tab, texts
@@ -147,29 +147,6 @@ async def test_of_sends_that_race_none_is_lost_or_interleaved(history):
     assert answered and set(answered) <= set(texts(messages))
     assert [m["role"] for m in messages] == ["user", "assistant"] * (len(messages) // 2)
     assert {r.status for r in replies if isinstance(r, HTTPError)} == {409}
-
-
-ROUTES = [
-    ("GET", "/chat"),
-    ("GET", "/chat/stream"),
-    ("POST", "/chat/stop"),
-    ("PATCH", "/chat"),
-    ("DELETE", "/chat"),
-    ("POST", "/"),
-]
-
-
-async def test_a_chat_is_its_owners_unless_authorize_says_otherwise(history):
-    await tab(app := owned(echo, history)).send("Mine")
-    for user, status in ("", 401), ("ann-marie", 403):
-        async with http(app, headers={"user": user}) as client:
-            for method, path in ROUTES:
-                assert (
-                    await client.request(method, path, content=body(title="x"))
-                ).status_code == status
-    shared = tab(owned(echo, history, authorize=allow_all), headers={"user": "bob"})
-    assert (await shared.send("Ours")).text == "bob has asked ['Mine', 'Ours']"
-    assert (await history.chat("chat")).owner == "ann"
 
 
 async def test_list_rename_and_delete(history):

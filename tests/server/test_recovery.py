@@ -188,7 +188,7 @@ async def test_three_attempts_without_progress_end_the_turn(history):
 
 async def test_a_takeover_keeps_the_user_who_asked(history):
     await died(history, [], "Then")
-    app = owned(lambda run: run.owner, history, recover=True, authorize=lambda *_: True)
+    app = owned(lambda run: run.owner, history, recover=True, share=lambda *_: True)
     assert (await tab(app, headers={"user": "viewer"}).resume()).text.endswith("ann")
 
 

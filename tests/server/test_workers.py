@@ -13,7 +13,7 @@ import redis
 from tests.client import frames
 from tests.programs import RedisServer
 from tests.servers import serve_process
-from tests.support import body, error_code, text_in
+from tests.support import JSON, body, error_code, text_in
 
 APP = "tests.server.worker:app"
 
@@ -36,7 +36,7 @@ def records(redis_server):
 
 @pytest.fixture(scope="module")
 def http():
-    with httpx.Client(trust_env=False, verify=False, timeout=20) as client:
+    with httpx.Client(trust_env=False, verify=False, timeout=20, headers=JSON) as client:
         yield client
 
 

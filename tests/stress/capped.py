@@ -55,7 +55,13 @@ def answer(app, pieces=()):
         if message.get("body"):
             sent[:] = sent[1], message["body"][-1000:]
 
-    scope = {"type": "http", "method": "POST", "path": "/", "headers": [], "query_string": b""}
+    scope = {
+        "type": "http",
+        "method": "POST",
+        "path": "/",
+        "headers": [(b"content-type", b"application/json")],
+        "query_string": b"",
+    }
     asyncio.run(app(scope, receive, send))
     return b"".join(sent).decode()
 

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import anyio
 
 from tests.client import frames
-from tests.support import body
+from tests.support import JSON, body
 
 TIMEOUT = 20
 _PUPPETS = {}
@@ -84,7 +84,7 @@ class Reader:
         address = urlsplit(url)
         self._connection = http.client.HTTPConnection(address.netloc, timeout=TIMEOUT)
         method = "GET" if url.endswith("/stream") else "POST"
-        self._connection.request(method, address.path, content, {"accept-encoding": "gzip"})
+        self._connection.request(method, address.path, content, JSON | {"accept-encoding": "gzip"})
         self.response = self._connection.getresponse()
         self._seen = b""
 

@@ -15,7 +15,13 @@ async def ticks(count):
 class Tab:
     def __init__(self, app, path, content=b""):
         method = "GET" if path.endswith("/stream") else "POST"
-        scope = {"type": "http", "method": method, "path": path, "headers": [], "query_string": b""}
+        scope = {
+            "type": "http",
+            "method": method,
+            "path": path,
+            "headers": [(b"content-type", b"application/json")],
+            "query_string": b"",
+        }
         self.status = None
         self.body = b""
         self.complete = False

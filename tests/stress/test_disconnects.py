@@ -26,7 +26,11 @@ class Leaver:
 
     def __init__(self, rng, path="/", content=None, *, most_messages=8):
         spec_version = rng.choice(["2.3", "2.4"])
-        self.scope = {"type": "http", "asgi": {"spec_version": spec_version}, "headers": []}
+        self.scope = {
+            "type": "http",
+            "asgi": {"spec_version": spec_version},
+            "headers": [(b"content-type", b"application/json")],
+        }
         self.scope |= {"method": "POST" if content else "GET", "path": path, "query_string": b""}
         self._unsent = [{"type": "http.request", "body": content}] if content else []
         self._messages, self._delay = rng.randint(0, most_messages), rng.choice([0, 0, 1, 2, 5])
