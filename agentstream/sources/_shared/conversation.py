@@ -33,6 +33,7 @@ class File:
     url: str
     media_type: str
     filename: str | None
+    provider_metadata: ProviderMetadata = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,6 +72,8 @@ class Step:
     """It follows the step before it in one message, and no turn is known to have ended between."""
     awaits_user: bool = False
     """It ends a finished answer at the end of a list, to which the caller adds the next prompt."""
+    metadata: dict[str, Any] = field(default_factory=dict)
+    """The metadata of the message that holds this step."""
 
     @property
     def calls(self) -> list[PastCall]:
@@ -181,7 +184,7 @@ def _steps(message: UIMessage, *, is_last: bool) -> Iterator[Step]:
     adjoins = False
     for items in _items_by_step(message, is_last=is_last):
         if items:
-            yield Step(message["role"], items, adjoins)
+            yield Step(message["role"], items, adjoins, metadata=as_object(message.get("metadata")))
         adjoins = bool(items)
 
 
@@ -198,9 +201,9 @@ def _items_by_step(message: UIMessage, *, is_last: bool) -> Iterator[list[Item]]
         elif part["type"] == "reasoning" and by_model:
             items.append(Reasoning(part["text"], as_object(part.get("providerMetadata"))))
         elif part["type"] == "file":
-            name = part.get("filename")
+            name = part["filename"] if isinstance(part.get("filename"), str) else None
             items.append(
-                File(part["url"], part["mediaType"], name if isinstance(name, str) else None)
+                File(part["url"], part["mediaType"], name, as_object(part.get("providerMetadata")))
             )
         elif (call := calls.get(id(part))) and not (call.parent_id or call.is_question):
             items.append(_call(call, pending=is_last and call.is_card))

@@ -11,21 +11,39 @@ from typing import Any
 
 from ..._wire.request import ChatRequest, Decision
 from .._shared.attachments import read_file
-from .._shared.conversation import File, PastCall, Step, Text, as_text, read_steps
+from .._shared.conversation import OPENING, File, PastCall, Step, Text, as_text, read_steps
+from .._shared.fields import integer, mapping, string
 
 Block = dict[str, Any]
 
 # Harnesses put this prefix on the runner's own tools. The runner expects the names without it.
 _OWN_SERVER = re.compile(r"\Amcp(__|\.)agenta-tools\1")
+_ATTACHMENT_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 def agenta_request(request: ChatRequest, *, keep_system: bool) -> dict[str, Any]:
     decisions = {decision.call_id: decision for decision in request.decisions}
-    messages = (
-        {"role": step.role, "content": list(_content(step, decisions))}
-        for step in read_steps(request, keep_system=keep_system)
-    )
-    return {"messages": [message for message in messages if message["content"]]}
+    steps = read_steps(request, keep_system=keep_system)
+    if request.continued and not any(step.text for step in steps if step.role == "user"):
+        # The runner resumes a chat only if a user has written text in it. Files do not count.
+        steps.insert(0, OPENING)
+    spelled = (_message(step, decisions) for step in steps)
+    messages = [message for message in spelled if message["content"]]
+    if [message["role"] for message in messages] == ["user"]:
+        # The runner takes a lone user message to mean that Agenta's API has the rest of the chat,
+        # and fails if it cannot fetch that. Its model is never shown an empty message.
+        messages.insert(0, {"role": "assistant", "content": []})
+    return {"messages": messages}
+
+
+def _message(step: Step, decisions: Mapping[str, Decision]) -> dict[str, Any]:
+    message: dict[str, Any] = {"role": step.role, "content": list(_content(step, decisions))}
+    # What Agenta's page shows in place of the content. Null is not the same as absent there.
+    if "display_content" in step.metadata:
+        shown = step.metadata["display_content"]
+        if isinstance(shown, str | None):
+            message["display_content"] = shown
+    return message
 
 
 def _content(step: Step, decisions: Mapping[str, Decision]) -> Iterator[Block]:
@@ -57,6 +75,11 @@ def _content(step: Step, decisions: Mapping[str, Decision]) -> Iterator[Block]:
 
 
 def _file(file: File) -> Block:
+    uploaded = mapping(file.provider_metadata.get("agenta"))
+    if _ATTACHMENT_ID.fullmatch(id := string(uploaded.get("attachmentId"))):
+        known = {"filename": file.filename, "size": integer(uploaded.get("size"))}
+        given = {name: value for name, value in known.items() if value is not None}
+        return {"type": "attachment", "attachmentId": id, "mimeType": file.media_type, **given}
     attachment = read_file(file)
     if attachment.is_image:
         return {"type": "image", "data": attachment.base64, "mimeType": attachment.media_type}
