@@ -96,6 +96,9 @@ class EventError(ValueError):
     """A malformed or unknown event. Raised only with `strict=True`."""
 
 
+STEPS = "limit of steps"
+
+
 def limit_reached(limit: str, detail: str | None = None) -> AgentError:
     line = f"The agent reached its {limit} before it finished."
     return AgentError(line, code="limit_reached", detail=detail)

@@ -6,8 +6,6 @@ from ..._base.errors import AgentError
 from ..._base.lines import InputError
 from ...events import Event
 
-STEPS = "limit of steps"
-
 
 def failed(code: str) -> Event:
     """Without a message, so that the line is the error policy's."""

@@ -32,6 +32,8 @@ with needs_extra("acp"):
 __all__ = ["Sessions", "stream", "to_events", "to_messages"]
 
 _SESSIONS = Sessions()
+# An agent sends `token_usage` updates only to a client that asks for them.
+_CAPABILITIES: Json = {"session": {"tokenUsage": {}}}
 _AUTHENTICATION_REQUIRED = RequestError.auth_required().code
 
 
@@ -105,7 +107,7 @@ async def _answer(
 
 async def _prompt(client: Client, setup: Json, run: LiveRun, turn: NewTurn) -> None:
     agent = client.connection
-    greeting = {"protocolVersion": PROTOCOL_VERSION, "clientCapabilities": {}}
+    greeting = {"protocolVersion": PROTOCOL_VERSION, "clientCapabilities": _CAPABILITIES}
     reply = mapping(await agent.send_request("initialize", greeting))
     if (version := reply.get("protocolVersion")) != PROTOCOL_VERSION:
         line = "The agent speaks another version of the Agent Client Protocol."

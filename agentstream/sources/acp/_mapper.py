@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ... import events
-from ..._base.errors import limit_reached
+from ..._base.errors import STEPS, limit_reached
 from ...events import ApprovalRequest, Event
 from .._shared.endings import Citations, stopped, usage
-from .._shared.errors import STEPS, as_event, failed
+from .._shared.errors import as_event, failed
 from .._shared.fields import Json, integer, mapping, mappings, string
 
 _CALL_FIELDS = ("name", "title", "kind", "status", "content", "rawInput", "rawOutput")
@@ -67,6 +67,8 @@ class UpdateMapper:
         self._links = Citations()
         self._tasks = 0
         self._answered = False
+        self._counted = False
+        """Updates have reported tokens, so a sum in the prompt's response would repeat them."""
         self._finished = False
 
     def feed(self, chunk: Any) -> list[Event]:
@@ -102,6 +104,10 @@ class UpdateMapper:
         kind = update.get("sessionUpdate")
         if kind in ("tool_call", "tool_call_update") and string(update.get("toolCallId")):
             yield from self._progress(self.call(update, session_id))
+        elif kind == "token_usage":  # A sub-agent's tokens are spent too.
+            for event in _usage(mapping(update.get("usage"))):
+                self._counted = True
+                yield event
         elif self._is_other(session_id) or _claude_fields(update).get("parentToolUseId"):
             return  # A sub-agent reports in the result of the call that started it.
         elif kind == "agent_message_chunk":
@@ -158,23 +164,25 @@ class UpdateMapper:
     def _response(self, response: Json) -> Iterator[Event]:
         self._finished = True
         yield from self._links.release()
-        tokens = mapping(response.get("usage"))
-        input, output, total, read, written = (
-            integer(tokens.get(f"{name}Tokens"))
-            for name in ("input", "output", "total", "cachedRead", "cachedWrite")
-        )
-        if input is not None:
-            # Agents differ on whether it includes the cached tokens. Their total tells.
-            with_cached = input + (read or 0) + (written or 0)
-            input = with_cached if with_cached + (output or 0) <= (total or 0) else input
-        reasoning = tokens.get("thoughtTokens")
-        yield from usage(
-            input, output, total, cacheRead=read, cacheWrite=written, reasoning=reasoning
-        )
+        if not self._counted:
+            yield from _usage(mapping(response.get("usage")))
         if (reason := string(response.get("stopReason"))) == "max_turn_requests":
             yield as_event(limit_reached(STEPS))
         else:
             yield stopped(reason, answered=self._answered)
+
+
+def _usage(tokens: Json) -> Iterator[Event]:
+    input, output, total, read, written = (
+        integer(tokens.get(f"{name}Tokens"))
+        for name in ("input", "output", "total", "cachedRead", "cachedWrite")
+    )
+    if input is not None:
+        # Agents differ on whether it includes the cached tokens. Their total tells.
+        with_cached = input + (read or 0) + (written or 0)
+        input = with_cached if with_cached + (output or 0) <= (total or 0) else input
+    reasoning = tokens.get("thoughtTokens")
+    return usage(input, output, total, cacheRead=read, cacheWrite=written, reasoning=reasoning)
 
 
 def _claude_fields(update: Json) -> Json:

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from ... import events
-from ..._base.errors import limit_reached
+from ..._base.errors import STEPS, limit_reached
 from ...events import ApprovalRequest, Event
 from .._shared.endings import stopped
-from .._shared.errors import STEPS, as_event, failed, refused
+from .._shared.errors import as_event, failed, refused
 from .._shared.fields import Json, integer, mapping, mappings, string
 from ..anthropic._mapper import usage_of
 from ._subagents import Subagents

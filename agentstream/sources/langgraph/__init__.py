@@ -7,7 +7,7 @@ from typing import Any
 from ... import events
 from ..._approvals.matching import read_answers
 from ..._approvals.single_use import spend
-from ..._base.errors import limit_reached
+from ..._base.errors import STEPS, limit_reached
 from ..._base.extras import needs_extra
 from ..._base.iterate import Closing
 from ..._wire.request import ChatRequest
@@ -15,7 +15,7 @@ from ...events import Event
 from .._shared.attachments import AllowUrl
 from .._shared.conversation import History, read_steps
 from .._shared.driver import Stream, map_stream
-from .._shared.errors import STEPS, as_event, failed
+from .._shared.errors import as_event, failed
 from .._shared.pauses import browser_outputs, denials
 from .._shared.spellings import Spellings, messages_of
 from .._shared.subagents import SubagentFilter

@@ -20,13 +20,13 @@ from agents import (
 )
 
 from ... import events
-from ..._base.errors import limit_reached
+from ..._base.errors import STEPS, limit_reached
 from ..._wire.arguments import parse_arguments
 from ..._wire.request import Decision
 from ...events import Event
 from .._shared.crashes import CRASHED, is_crash
 from .._shared.endings import usage
-from .._shared.errors import STEPS, as_event, failed
+from .._shared.errors import as_event, failed
 from .._shared.fields import Json, as_sent, string
 from .._shared.pauses import new_card
 from .._shared.spellings import note_arguments, note_spelling
