@@ -34,6 +34,14 @@ def grants(request):
     ]
 
 
+def wants_a_rebuild(messages):
+    """The runner asks Agenta's API for the rest of such a chat, which here it cannot have."""
+    from_user = [message for message in messages if message["role"] == "user"]
+    if messages[-1]["role"] == "user":
+        return len(messages) == 1
+    return not blocks(from_user, "text")
+
+
 def call_ids(messages):
     return list(dict.fromkeys(call["toolCallId"] for call in blocks(messages, "tool_call")))
 
@@ -49,8 +57,12 @@ class AgentaRunner:
 
     async def respond(self, http):
         self.requests.append(request := await http.json())
-        records = [{"kind": "event", "event": event} for event in self._turn(request)]
-        records.append({"kind": "result", "result": {"ok": True}})
+        if wants_a_rebuild(request["messages"]):
+            events, result = [], {"ok": False, "error": "The record log cannot be read."}
+        else:
+            events, result = self._turn(request), {"ok": True}
+        records = [{"kind": "event", "event": event} for event in events]
+        records.append({"kind": "result", "result": result})
         return Response("".join(json.dumps(record) + "\n" for record in records))
 
     def _turn(self, request):
@@ -68,6 +80,7 @@ class AgentaRunner:
             self.warm_resumes += 1
             for id, token, input in cards:
                 assert answers[id]["output"]["interactionToken"] == token
+                yield used(token, id, approved=verdict(answers[id]))
                 yield self._gated_result(id, input, verdict(answers[id]))
             yield say("Done.")
             return
@@ -90,6 +103,11 @@ class AgentaRunner:
             for result in blocks(since, "tool_result")
             if verdict(result) is None
         ]
+        tokens = {
+            inputs[result["toolCallId"]]["command"]: result["output"]["interactionToken"]
+            for result in blocks(since, "tool_result")
+            if verdict(result)
+        }
         for name, input in wanted:
             given = [output for *call, output in outputs if call == [name, input]]
             if given:
@@ -108,6 +126,7 @@ class AgentaRunner:
                 yield {"type": "tool_result", "id": id, "data": input}
             elif (name, input, True) in answers:
                 answers.remove((name, input, True))
+                yield used(tokens[input["command"]], id)
                 yield self._gated_result(id, input, approved=True)
             else:
                 call = {"title": shown, "resolvedName": name, "rawInput": input}
@@ -119,6 +138,11 @@ class AgentaRunner:
             return {"type": "tool_result", "id": id, "isError": True, "denied": True}
         self.ran.append(input)
         return {"type": "tool_result", "id": id, "output": "ran"}
+
+
+def used(token, call_id, *, approved=True):
+    payload = {"toolCallId": call_id, "approved": approved}
+    return {"type": "interaction_response", "id": token, "payload": payload}
 
 
 def say(value):

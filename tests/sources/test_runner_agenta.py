@@ -6,9 +6,10 @@ from starlette.applications import Starlette
 from starlette.routing import Route
 
 from agentstream import ChatApp, RequestError, allow_all, parse_request
+from agentstream.history import SqlHistory
 from agentstream.sources import runner
 from agentstream.testing import ChatClient, HTTPError
-from tests.sources.agenta_runner import AgentaRunner, blocks, grants
+from tests.sources.agenta_runner import AgentaRunner, blocks, grants, wants_a_rebuild
 from tests.sources.chats import calls, mount
 from tests.sources.harnesses import LEFT_OUT, LINKED, NOTES, PIXEL, hosting
 from tests.support import USER, body
@@ -211,11 +212,91 @@ def test_other_outputs_stay_as_they_are(output):
     assert blocks(messages, "tool_result")[0]["output"] == output
 
 
+def spelled(*messages):
+    request = parse_request({"id": "chat", "messages": messages})
+    return runner.to_request(request, dialect="agenta")["messages"]
+
+
+def user(*parts, **fields):
+    return USER | {"parts": list(parts), **fields}
+
+
+HI = {"role": "user", "content": [{"type": "text", "text": "Hi"}]}
+SYSTEM = {"id": "s", "role": "system", "parts": [{"type": "text", "text": "Obey"}]}
+
+
+@pytest.mark.parametrize("before", [[], [SYSTEM], [assistant()], [user()]])
+def test_a_user_message_is_never_alone_whatever_was_left_out(before):
+    assert spelled(*before, USER) == [{"role": "assistant", "content": []}, HI]
+
+
+def test_a_longer_chat_gets_no_empty_message():
+    assert spelled(USER, USER) == [HI, HI]
+
+
+@pytest.mark.parametrize("call", [ANSWERED, part("c1", "output-available", output="red")])
+def test_a_chat_of_files_alone_can_be_resumed(call):
+    picture = user({"type": "file", **PIXEL})
+    assert not wants_a_rebuild(spelled(picture, assistant(call)))
+    assert blocks(spelled(picture), "text") == []
+
+
+UPLOAD = "0198c5a2-7b3e-7c41-9d2f-5e6a7b8c9d0e"
+
+
+def uploaded(**agenta):
+    return user({"type": "file", **LINKED, "providerMetadata": {"agenta": agenta}})
+
+
+@pytest.mark.parametrize(("size", "sent"), [(12, {"size": 12}), ("12", {}), (None, {})])
+def test_an_uploaded_file_goes_by_its_id(size, sent):
+    block = {"type": "attachment", "attachmentId": UPLOAD, "mimeType": "image/png"}
+    content = spelled(uploaded(attachmentId=UPLOAD, size=size))[-1]["content"]
+    assert content == [block | {"filename": "far.png"} | sent]
+
+
+@pytest.mark.parametrize("id", [None, 7, "", "../other", UPLOAD + "\n", UPLOAD.upper()])
+def test_a_file_with_any_other_id_is_an_ordinary_file(id):
+    content = spelled(uploaded(attachmentId=id))[-1]["content"]
+    assert content == [{"type": "text", "text": LEFT_OUT.format("far.png") + "\n"}]
+
+
+@pytest.mark.parametrize(
+    ("metadata", "kept"),
+    [
+        ({"display_content": "/greet", "other": 1}, {"display_content": "/greet"}),
+        ({"display_content": ""}, {"display_content": ""}),
+        ({"display_content": None}, {"display_content": None}),
+        ({"display_content": ["/greet"]}, {}),
+        ("display_content", {}),
+    ],
+)
+def test_display_content_is_kept(metadata, kept):
+    assert spelled(USER | {"metadata": metadata})[-1] == HI | kept
+
+
+async def test_a_stored_chat_keeps_uploads_and_display_content(host, tmp_path):
+    history = SqlHistory(f"sqlite:///{tmp_path}/chats.db")
+    backend = Backend(host, partial(under_chat_app, history=history, owner=lambda request: "ann"))
+    message = uploaded(attachmentId=UPLOAD) | {"metadata": {"display_content": "/look"}}
+    message["parts"].append({"type": "text", "text": wants()})
+    chat = ChatClient(backend.app, messages=[message])
+    await chat.send()
+    reply = await chat.send(wants())
+    await history.aclose()
+    assert reply.text == "Done."
+    first = backend.runner.requests[-1]["messages"][0]
+    assert (first["display_content"], first["content"][0]["attachmentId"]) == ("/look", UPLOAD)
+
+
 def test_fields_are_added_to_either_format_and_replace_nothing():
     request, fields = parse_request(body(sessionId="the browser's")), {"harness": "pi"}
     messages = [{"role": "user", "content": [{"type": "text", "text": "Hi"}]}]
     agenta = runner.to_request(request, dialect="agenta", fields=fields)
-    assert agenta == {"messages": messages, "harness": "pi"}
+    assert agenta == {
+        "messages": [{"role": "assistant", "content": []}, *messages],
+        "harness": "pi",
+    }
     own = {"chatId": "chat", "trigger": "submit-message", "messages": messages, "decisions": []}
     assert runner.to_request(request, fields=fields) == own | fields
     for given in (request, own):
