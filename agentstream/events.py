@@ -19,6 +19,7 @@ __all__ = [
     "InteractionRequest",
     "InteractionResponse",
     "Link",
+    "McpServerFailed",
     "Metadata",
     "Notice",
     "Source",
@@ -33,6 +34,7 @@ __all__ = [
     "ToolCall",
     "ToolInputDelta",
     "ToolResult",
+    "Turn",
     "Usage",
     "approval_request",
     "attachment_delivery",
@@ -45,6 +47,7 @@ __all__ = [
     "interaction_response",
     "link",
     "manifest",
+    "mcp_server_failed",
     "message",
     "message_delta",
     "message_end",
@@ -64,6 +67,7 @@ __all__ = [
     "tool_call",
     "tool_input_delta",
     "tool_result",
+    "turn",
     "usage",
 ]
 
@@ -213,6 +217,17 @@ class AttachmentDelivery(TypedDict):
     workingPath: NotRequired[str]
 
 
+class McpServerFailed(TypedDict):
+    """An MCP server did not connect. The turn goes on without its tools."""
+
+    type: Literal["mcp_server_failed"]
+    serverName: NotRequired[str]
+    reasonCode: NotRequired[str]
+    status: NotRequired[float]
+    message: NotRequired[str]
+    detail: NotRequired[Mapping[str, Any]]
+
+
 class Notice(TypedDict):
     """A passing remark for the page, which the message does not keep."""
 
@@ -276,6 +291,13 @@ class Metadata(TypedDict):
     metadata: Mapping[str, Any]
 
 
+class Turn(TypedDict):
+    """The agent's own id for this turn, which a page may need in order to stop it."""
+
+    type: Literal["turn"]
+    turnId: Id
+
+
 class Usage(TypedDict):
     """The turn's totals so far. The last one wins, and other keys pass through.
 
@@ -296,6 +318,8 @@ class Error(TypedDict):
     type: Literal["error"]
     message: NotRequired[Any]
     code: NotRequired[Any]
+    detail: NotRequired[Any]
+    """A cause as `{code, message}`. It can decide the error's code, and is never shown."""
 
 
 class Done(TypedDict):
@@ -321,6 +345,7 @@ Event = (
     | File
     | Source
     | AttachmentDelivery
+    | McpServerFailed
     | Notice
     | Task
     | Status
@@ -329,6 +354,7 @@ Event = (
     | StepStart
     | Subagent
     | Metadata
+    | Turn
     | Usage
     | Error
     | Done
@@ -518,6 +544,25 @@ def attachment_delivery(
     )
 
 
+def mcp_server_failed(
+    server_name: str,
+    *,
+    reason_code: str | None = None,
+    status: int | None = None,
+    message: str | None = None,
+    detail: Mapping[str, Any] | None = None,
+) -> McpServerFailed:
+    return _event(
+        McpServerFailed,
+        "mcp_server_failed",
+        serverName=server_name,
+        reasonCode=reason_code,
+        status=status,
+        message=message,
+        detail=detail,
+    )
+
+
 def notice(text: str, *, kind: str = "info") -> Notice:
     return {"type": "notice", "kind": kind, "text": text}
 
@@ -549,6 +594,10 @@ def subagent(call_id: Id, event: Any, *, name: str | None = None) -> Subagent:
 
 def metadata(metadata: Mapping[str, Any]) -> Metadata:
     return {"type": "metadata", "metadata": metadata}
+
+
+def turn(turn_id: Id) -> Turn:
+    return {"type": "turn", "turnId": turn_id}
 
 
 def usage(

@@ -6,6 +6,8 @@
 export type AgentMetadata = {
   sessionId?: string;
   traceId?: string;
+  /** The agent's own id for the latest turn. */
+  turnId?: string;
   /** The last `usage` event, which may hold other keys too. */
   usage?: {
     input?: number;
@@ -50,6 +52,7 @@ export type AgentDataParts<TManifest = unknown> = {
   "attachment-delivery": AttachmentDeliveryData;
   "input-request": InputRequestData;
   "interaction": InteractionData;
+  "mcp-server-failed": McpServerFailedData;
   "render": RenderData;
   "subagent": SubagentData;
 };
@@ -80,6 +83,8 @@ export type AgentStageData = {
 /** A line on what the agent is doing, updated in place. */
 export type AgentStatusData = {
   text: string;
+  /** From Agenta's runner, such as `environment_starting`. */
+  phase?: string;
 };
 
 /** A piece of work, updated in place. */
@@ -118,6 +123,15 @@ export type InputRequestData = unknown;
 export type InteractionData = {
   kind: string;
   payload: unknown;
+};
+
+/** An MCP server did not connect, and the turn went on without its tools. */
+export type McpServerFailedData = {
+  serverName?: string;
+  reasonCode?: string;
+  status?: number;
+  message?: string;
+  detail?: Record<string, unknown>;
 };
 
 /** A hint on how to draw a call. */

@@ -235,6 +235,7 @@ def events_schema() -> Schema:
         "properties": {
             "ok": {"description": "`false` is an error.", "type": ["boolean", "null"]},
             "error": {},
+            "errorDetail": {"description": "As an `error` event's `detail`."},
             "output": {},
             "events": {"type": ["array", "null"], "items": ref("event")},
             "usage": or_null(fields["usage"]),

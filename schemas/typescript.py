@@ -33,7 +33,7 @@ def type_of(schema: Schema, indent: str = "") -> str:
         case "array":
             return f"Array<{type_of(schema['items'], indent)}>"
         case "object" if "properties" not in schema:
-            return f"Record<string, {type_of(schema['additionalProperties'], indent)}>"
+            return f"Record<string, {type_of(schema.get('additionalProperties', {}), indent)}>"
         case "object":
             return object_type(schema, indent)
         case str(name):

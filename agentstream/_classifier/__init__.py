@@ -2,6 +2,7 @@
 
 from .classify import classify_error, classify_event, failure_for
 from .policy import DEFAULT_POLICY, ErrorPolicy, ErrorRule
+from .scrub import scrub
 
 __all__ = [
     "DEFAULT_POLICY",
@@ -10,4 +11,5 @@ __all__ = [
     "classify_error",
     "classify_event",
     "failure_for",
+    "scrub",
 ]

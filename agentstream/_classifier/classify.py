@@ -37,13 +37,15 @@ def classify_error(
     return replace(failure, error=error)
 
 
-def classify_event(message: object, code: object, policy: ErrorPolicy = DEFAULT_POLICY) -> Failure:
+def classify_event(
+    message: object, code: object, policy: ErrorPolicy = DEFAULT_POLICY, detail: object = None
+) -> Failure:
     """The failure that an `error` event reports, whatever its fields hold. Never raises."""
     slug = UNCLASSIFIED
     with suppress(Exception):
         slug = text_of(code, 64) if is_slug(code) else UNCLASSIFIED
         if not isinstance(message, BaseException):
-            return _of_message(message, slug, policy)
+            return _of_message(message, slug, policy, detail)
         failure = classify_error(message, policy)
         if slug == UNCLASSIFIED:
             return failure
@@ -58,9 +60,14 @@ def failure_for(code: str, policy: ErrorPolicy = DEFAULT_POLICY) -> Failure:
     return Failure(code, line, retryable=code in RETRYABLE)
 
 
-def _of_message(message: object, code: str, policy: ErrorPolicy) -> Failure:
+def _of_message(message: object, code: str, policy: ErrorPolicy, detail: object) -> Failure:
     evidence = gather(message, policy.text_limit)
     refusal = _refusal([evidence], policy)
+    if refusal is None and code == UNCLASSIFIED and isinstance(detail, Mapping):
+        # A runner builds the detail from a provider's error body, which the rules may know.
+        body = {"error": {name: detail.get(name) for name in ("code", "message")}}
+        refusal = _refusal([gather(body, policy.text_limit)], policy)
+        code = UNCLASSIFIED if refusal else _code_of(detail)
     own_line = scrub(own_message(message, policy.text_limit))
     if refusal and code in (UNCLASSIFIED, refusal.code):
         failure = refusal
@@ -74,6 +81,12 @@ def _of_message(message: object, code: str, policy: ErrorPolicy) -> Failure:
         retry_after=evidence.retry_after,
         detail=as_searchable_text(message, policy.text_limit) or None,
     )
+
+
+def _code_of(detail: Mapping[object, object]) -> str:
+    """A provider wrote this code, and some keys have the form of a slug."""
+    code = detail.get("code")
+    return text_of(code, 64) if is_slug(code) and scrub(code) == code else UNCLASSIFIED
 
 
 def _of_agent_error(error: AgentError, policy: ErrorPolicy) -> Failure:

@@ -45,6 +45,10 @@ RETRYABLE = frozenset(
         "stream_truncated",
         "producer_lost",
         "save_failed",
+        "runner_unavailable",
+        # Agenta's runner did not start the turn, and may once its session or platform is free.
+        "session_turn_in_use",
+        "session_admission_unconfirmed",
     }
 )
 

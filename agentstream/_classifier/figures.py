@@ -1,10 +1,11 @@
-"""Refusals whose words mislead, and whose figures show what would help."""
+"""Failures that their words alone do not tell apart, and their figures do."""
 
 import re
 
 # Rules match these as they match a body's types.
 OVER_THE_ALLOWANCE = "<over the allowance>"
 NO_ROOM_FOR_INPUT = "<no room for input>"
+CALL_DEADLINE = "<call deadline>"
 
 _ALLOWANCE = r"\blimit:? (\d{1,12}), (?:used:? \d{1,12}, )?requested:? ~?(\d{1,12})"
 _WINDOW = r"context length is (?:only )?(\d{1,12})"
@@ -13,6 +14,7 @@ _OUTPUT = (
     r"|output tokens)"
 )
 _MOST_OF_THE_WINDOW = 0.9
+_SLOW_CALL = r"\btool call \S{1,200}+ exceeded \d{1,12}ms\b"
 
 
 def types_in_figures(text: str) -> set[str]:
@@ -22,4 +24,4 @@ def types_in_figures(text: str) -> set[str]:
     window, output = re.search(_WINDOW, text), re.search(_OUTPUT, text)
     if window and output and int(output[1] or output[2]) > _MOST_OF_THE_WINDOW * int(window[1]):
         return {NO_ROOM_FOR_INPUT}
-    return set()
+    return {CALL_DEADLINE} if re.search(_SLOW_CALL, text) else set()

@@ -1,15 +1,15 @@
 """The refusal table. The first rule that fits wins.
 
-Money comes first, because budget and billing refusals are often typed as throttling or as a bad
-key. Then come requests that can never fit, guardrails, the providers' own error types and their
-sentences. Outages and failed connections are last, because proxies put those types on anything
-that they do not recognise.
+A runner's own limits come first, since their wordings are exact. Money is next, because budget and
+billing refusals are often typed as throttling or as a bad key. Then come requests that can never
+fit, guardrails, the providers' own error types and their sentences. Outages and failed connections
+are last, because proxies put those types on anything that they do not recognise.
 """
 
 from functools import lru_cache
 
 from .exceptions import DROPPED, MISCONFIGURED, UNREACHABLE
-from .figures import NO_ROOM_FOR_INPUT, OVER_THE_ALLOWANCE
+from .figures import CALL_DEADLINE, NO_ROOM_FOR_INPUT, OVER_THE_ALLOWANCE
 from .policy import ErrorRule
 
 # fmt: off
@@ -27,6 +27,18 @@ _MODEL_API = (
 )
 _OTHER_API = ("stripe", "github", "slack", "twilio", "sheets.googleapis", "drive.googleapis",
               "gmail", "bigquery", "firestore", "dynamodb", "grpc: received message")
+
+_RUNNER_LIMITS = (
+    ErrorRule(code="runner_unavailable", phrases=("runner at capacity",),
+              line="The agent is busy right now. Try again in a moment."),
+    # The agent has done nothing yet, so a retry repeats nothing.
+    ErrorRule(code="limit_reached", phrases=("no first response within *ms of run start",),
+              line="The agent did not begin to answer in time. Try again.", retryable=True),
+    ErrorRule(code="limit_reached", types=(CALL_DEADLINE,),
+              phrases=("idle timeout after *ms with no progress",
+                       "total run deadline of *ms exceeded"),
+              line="The agent reached its time limit before it finished."),
+)
 
 _BUDGET_TYPES = ("budget_exceeded", "litellm.budgetexceedederror")
 _BUDGET_PHRASES = (
@@ -392,4 +404,4 @@ def refusal_table(proxy_names: tuple[str, ...]) -> tuple[ErrorRule, ...]:
     )
     proxy = (proxy_is_down,) if proxy_names else ()
     refusals = (*_MONEY, *_NEVER_FITS, *_GUARDRAILS, *_PROXY, *_TYPES, *_SENTENCES)
-    return (*refusals, *_BROKEN_REQUESTS, *_OUTAGES, *proxy, *_NO_CONNECTION)
+    return (*_RUNNER_LIMITS, *refusals, *_BROKEN_REQUESTS, *_OUTAGES, *proxy, *_NO_CONNECTION)

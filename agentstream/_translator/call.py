@@ -3,7 +3,8 @@
 An agent may mention a call many times, under one id or several, and in more than one turn. The page
 must get exactly one part for it. So each mention that matches no open call begins as a DRAFT, which
 has no part. Once its name and input are known, the ledger either merges the draft into the call
-that it repeats, or gives it a part.
+that it repeats, or gives it a part. A runner may match an approval by a part of the input, so its
+draft of an approved call's tool is held a little longer, for the runner to say whose call it is.
 
 From there the agent's events move it: arguments make it STREAMING, a whole input RUNNING, a request
 for approval GATED, and a result SETTLED or DENIED. When the turn ends, a call that is still open
@@ -97,6 +98,8 @@ class Call:
     """For a draft: the last call under the same id."""
     superseded: bool = False
     """It was loaded, and a new model call has begun since. Its id now means another call."""
+    taken_up: bool = False
+    """The agent has mentioned it, or its approval, in this turn. So it may have begun."""
     from_history: bool = False
     """It was settled before this request, so a second mention is a replay."""
 

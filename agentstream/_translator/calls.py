@@ -71,7 +71,7 @@ class Calls:
                 {"type": "tool-input-delta", "toolCallId": call.wire_id, "inputTextDelta": delta}
             )
 
-    def announce(self, call: Call, event: Fields) -> None:
+    def announce(self, call: Call, event: Fields, *, may_hold: bool = False) -> None:
         """A `tool_call` event for a call that is not gated."""
         changed = self.describe(call, event)
         if call.state is DRAFT:
@@ -79,12 +79,20 @@ class Calls:
             vague = is_placeholder(call.input)
             if original is not None and original.state in DORMANT and not vague:
                 self.send_render(self._ledger.merge(call, original))
-            elif original is None and not (vague and self._ledger.may_be_approved(call)):
-                self.run(self.resumed(call))
+            elif original is None:
+                if not ((vague or may_hold) and self._ledger.may_be_approved(call)):
+                    self.run(self.resumed(call))
+                elif not vague:
+                    self._ledger.held[call] = None
         elif changed or call.state is STREAMING:
             self.run(call)
         else:
             self.send_render(call)
+
+    def release_held(self) -> None:
+        """The runner has moved on, so the held drafts are calls of their own."""
+        for draft in list(self._ledger.held):
+            self.run(self.resumed(draft))
 
     def result(self, event: Fields) -> None:
         call = self._ledger.by_id.get(event["id"])

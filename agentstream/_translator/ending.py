@@ -73,6 +73,14 @@ class Ending:
     def paused(self) -> bool:
         return self._stop_reason == "paused"
 
+    @property
+    def is_out_of_steps(self) -> bool:
+        return self._stop_reason == "maxturnrequests"
+
+    @property
+    def is_filtered(self) -> bool:
+        return _FINISH_REASONS.get(self._stop_reason or "") == "content-filter"
+
     def usage(self, event: Fields) -> None:
         self._reported = added(self._reported, event) if event.pop("incremental", False) else event
         self._state_usage()

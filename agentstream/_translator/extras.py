@@ -3,6 +3,7 @@
 from typing import Any, cast
 
 from .._base.errors import EventError
+from .._classifier import scrub
 from .._wire.parts import Part, UIMessage
 from .blocks import Blocks, notice_part
 from .reading import Fields
@@ -42,6 +43,8 @@ class Extras:
         name = event["name"]
         if not name or name in _RESERVED_NAMES:
             raise EventError(f"`name` must not be empty, or one of {', '.join(_RESERVED_NAMES)}")
+        if name == "agent-status":
+            event["data"] = _with_text(event.get("data"))
         if event.get("transient"):
             part = {"type": f"data-{name}", **_only(event, "id"), "data": event.get("data")}
             self._out.append(cast(Part, {**part, "transient": True}))
@@ -74,6 +77,14 @@ class Extras:
 
     def attachment_delivery(self, event: Fields) -> None:
         self.put("attachment-delivery", event)
+
+    def mcp_server_failed(self, event: Fields) -> None:
+        # These lines may quote the server's address, or the credential that it refused.
+        for fields in (event, event.get("detail", {})):
+            if isinstance(fields.get("message"), str):
+                fields["message"] = scrub(fields["message"])
+        # By name, since a runner reports the server again in each turn of a message.
+        self.put("mcp-server-failed", event, event.get("serverName") or None)
 
     def notice(self, event: Fields) -> None:
         self._out.append(notice_part(event.get("kind", "info"), event["text"]))
@@ -108,6 +119,13 @@ class Extras:
             title = data.get("title") if isinstance(data, dict) else None
             if type == "data-agent-task" and isinstance(title, str):
                 self._tasks[id] = {"title": title}
+
+
+def _with_text(status: Any) -> Any:
+    """Pages show a status's `text`, and Agenta's runner gives only a `phase`."""
+    if isinstance(status, dict) and not status.get("text") and isinstance(status.get("phase"), str):
+        return status | {"text": status["phase"].replace("_", " ").capitalize()}
+    return status
 
 
 def _only(fields: Fields, *names: str) -> Fields:

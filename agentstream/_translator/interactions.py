@@ -2,7 +2,10 @@
 
 from typing import Any
 
+from .._wire.messages import as_object
 from .reading import Fields
+
+_SPEC_KEYS = ("spec", "toolSpec", "resolvedTool", "tool")
 
 
 def as_approval_request(event: Fields) -> Fields:
@@ -37,7 +40,10 @@ def _call_id(event: Fields, payload: Fields, call: Fields) -> Any:
 
 
 def _name(call: Fields) -> Any:
-    return call.get("resolvedName") or call.get("name") or call.get("title")
+    """The runner finds an answer by the tool's own name, and a harness's titles change."""
+    specs = (as_object(call.get(key)) for key in _SPEC_KEYS)
+    in_spec = next((spec["name"] for spec in specs if spec.get("name")), None)
+    return call.get("resolvedName") or in_spec or call.get("name") or call.get("title")
 
 
 def _input(*candidates: Any) -> Any:

@@ -47,6 +47,10 @@ class Ledger:
         self.by_id: dict[str, Call] = {}
         """The latest call under each of the agent's ids."""
         self.drafts: dict[Call, None] = {}
+        self.held: dict[Call, None] = {}
+        """Whole drafts, each of which a runner may yet name as an approved call."""
+        self.linked: set[str] = set()
+        """The new ids that a runner has so named."""
         self.open: dict[Call, None] = {}
         self.dormant: dict[Call, None] = {}
         """Those of the current step."""
@@ -110,14 +114,16 @@ class Ledger:
         self.wire_ids.add(id)
         draft.wire_id, draft.step, draft.earlier = id, step, None
         del self.drafts[draft]
+        self.held.pop(draft, None)
         self.in_step.append(draft)
 
     def merge(self, draft: Call, call: Call) -> Call:
         """The draft was another mention of this call."""
         del self.drafts[draft]
+        self.held.pop(draft, None)
         self._may_return.pop(call, None)
         self.by_id[draft.id] = call
-        call.render = draft.render
+        call.render, call.taken_up = draft.render, True
         if draft.manifest is not None:
             call.manifest = draft.manifest
         return call
@@ -137,6 +143,18 @@ class Ledger:
     def may_be_approved(self, draft: Call) -> bool:
         """Its arguments, once they come, may show it to be an approved call under a new id."""
         return any(same_tool(call, draft) for call in self._may_return)
+
+    def approved_as(self, approval_id: str | None) -> Call | None:
+        """The call that has this approval for this turn, and no result yet."""
+        return next((call for call in self.approved if call.approval_id == approval_id), None)
+
+    def link(self, id: str, call: Call) -> None:
+        """The agent says that this id, which has no part, means this approved call."""
+        self.merge(self.mention(id, call.name), call)
+        self.linked.add(id)
+
+    def is_linked(self, id: str) -> bool:
+        return id in self.linked and self.by_id[id] in self.approved
 
     def key_for(self, parent_id: str, id: str) -> str:
         """A sub-agent's call goes by its own id if that is free, so any event can settle it."""

@@ -20,6 +20,7 @@ from .call import (
     UNKNOWN_TOOL,
     Call,
     same_input,
+    same_tool,
 )
 from .calls import Calls
 from .extras import Extras
@@ -65,10 +66,12 @@ class Pauses:
             call.input = inputs[call.wire_id]
             self._calls.run(call)
 
-    def announce(self, event: Fields) -> None:
+    def announce(self, event: Fields, *, may_hold: bool = False) -> None:
+        if self._ledger.is_linked(event["id"]):
+            return  # Its card keeps the input that the person approved.
         call = self._ledger.mention(event["id"], event.get("name"))
         if call.state is not GATED:
-            self._calls.announce(call, event)
+            self._calls.announce(call, event, may_hold=may_hold)
         elif not self._calls.describe(call, event):
             self._calls.send_render(call)
         elif call in self._unsignable:
@@ -132,6 +135,13 @@ class Pauses:
 
     def answered(self, request_id: str | None, call_id: str | None, answer: Fields) -> None:
         """The agent's side answered a request, so it is no longer pending."""
+        if request_id and (card := self._ledger.approved_as(request_id)):
+            if answer.get("unused") is True:
+                self._close_unused(card)
+                return
+            card.taken_up = True
+            if call_id:
+                self._link(call_id, card)
         call = self._ledger.by_id.get(call_id or "") or self._by_request_id.get(request_id or "")
         self._for_browser.pop(call_id or request_id or "", None)
         if call is not None and call.state is DRAFT:
@@ -197,6 +207,21 @@ class Pauses:
             for c in self._ledger.open
             if c.state is GATED
         ]
+
+    def _link(self, id: str, card: Call) -> None:
+        """The agent spent this card's approval on the call with this id."""
+        call = self._ledger.by_id.get(id)
+        if call is None or call.state is DRAFT:
+            self._ledger.link(id, card)
+        elif call.approval_id is None:
+            # That call has a part already, which gets the result. The card would spin beside it.
+            self._calls.abandon(card)
+
+    def _close_unused(self, card: Call) -> None:
+        """The agent has announced each call that it began, so any other did not run."""
+        may_be_a_draft = any(same_tool(card, draft) for draft in self._ledger.drafts)
+        if not (card.taken_up or may_be_a_draft):
+            self._calls.abandon(card)
 
     def _hand_off(self) -> dict[Call, None]:
         handed: dict[Call, None] = {}

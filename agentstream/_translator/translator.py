@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from .._base.errors import AgentError, EventError, Failure, is_abort
+from .._base.errors import STEPS, AgentError, EventError, Failure, is_abort, limit_reached
 from .._base.limits import DEFAULT_LIMITS, Limits
 from .._base.log import log
 from .._base.values import TooLarge, mend, plain
@@ -133,6 +133,8 @@ class Translator:
         if self.outcome is None:
             if self._records.unfinished:
                 self._end_in_failure(failure_for("stream_truncated", self._errors))
+            elif self._records.seen and (failure := self._failure_in_stop_reason()):
+                self._end_in_failure(failure)
             elif self._is_empty():
                 self._end_in_failure(self._explain_emptiness())
             else:
@@ -156,7 +158,6 @@ class Translator:
         if self.outcome is None and failure is not None:
             self._end_in_failure(failure, from_outside=True)
         elif self.outcome is None:
-            self._ending.metadata["cancelled"] = True
             self._end(completed=False)
         return self._flush()
 
@@ -186,7 +187,8 @@ class Translator:
             self._reader.complain("", "`type` must be a string")
         elif kind == "error":
             message = item.get("message") or item.get("errorText") or item.get("error")
-            self._end_in_failure(classify_event(message, item.get("code"), self._errors))
+            code, detail = item.get("code"), item.get("detail")
+            self._end_in_failure(classify_event(message, code, self._errors, detail))
         else:
             try:
                 self._handle(kind, item)
@@ -205,6 +207,8 @@ class Translator:
 
     def _handle(self, kind: str, event: Mapping[Any, Any]) -> None:
         fields = self._reader.read(kind, event)
+        if self.ledger.held and kind not in _KEEP_CALLS_HELD:
+            self._calls.release_held()
         _ROUTES[kind](self, fields)
 
     def _for_subagent(self, parts: list[MessagePart]) -> "Translator":
@@ -220,6 +224,10 @@ class Translator:
             strict=self._strict,
             silent=True,
         )
+
+    def _call(self, event: Fields) -> None:
+        # Only in a runner's records: a tool loop in this process must find each call in the ledger.
+        self.pauses.announce(event, may_hold=self._records.seen)
 
     def _result(self, event: Fields) -> None:
         self.pauses.result(event)
@@ -248,10 +256,22 @@ class Translator:
     def _metadata(self, event: Fields) -> None:
         self._out.append({"type": "message-metadata", "messageMetadata": event["metadata"]})
 
+    def _turn(self, event: Fields) -> None:
+        self._metadata({"metadata": event})
+
+    def _failure_in_stop_reason(self) -> Failure | None:
+        """A runner passes on its harness's stop reason, and calls the run `ok` whatever that is."""
+        if self._ending.is_out_of_steps:
+            return classify_error(limit_reached(STEPS), self._errors)
+        if self._ending.is_filtered and not self._blocks.answered:
+            return failure_for("content_filtered", self._errors)
+        return None
+
     def _is_empty(self) -> bool:
         produced = self._blocks.answered or self._extras.produced or self._calls.active
         return not (
             produced
+            or self.ledger.held
             or self._is_taken_over
             or self.pauses.has_browser_calls
             or self._ending.cancelled
@@ -269,6 +289,7 @@ class Translator:
         return failure_for("no_output", self._errors)
 
     def _end(self, *, completed: bool) -> None:
+        self._calls.release_held()
         self._blocks.close()
         parents = self._subagents.close(completed=completed)
         waiting = set(
@@ -285,6 +306,7 @@ class Translator:
         padded = self._steps.end(paused=bool(waiting))
         if not completed or (self._ending.cancelled and not waiting):
             self.outcome = "cancelled"
+            self._ending.metadata["cancelled"] = True
         else:
             self.outcome = "paused" if waiting or self._ending.paused else "success"
         self._ending.finish(self.outcome, must_write=padded)
@@ -297,12 +319,16 @@ class Translator:
             log.error("The agent crashed.", exc_info=failure.error)
         elif not self._silent:
             log.warning("The turn failed (%s): %s", failure.code, failure.detail or failure.message)
+        self._calls.release_held()
         self._blocks.close()
         self._subagents.close(completed=False)
         self.pauses.close(keep_cards=False, completed=False, from_outside=from_outside)
         self._steps.end(paused=False)
         self._ending.fail(failure)
 
+
+# These may come between a runner's call and the `interaction_response` that names it.
+_KEEP_CALLS_HELD = ("tool_call", "tool_result", "interaction_response", "usage", "done")
 
 _ROUTES: dict[str, Callable[[Translator, Fields], None]] = {
     "message": lambda t, event: t._blocks.whole("text", event),
@@ -314,7 +340,7 @@ _ROUTES: dict[str, Callable[[Translator, Fields], None]] = {
     "thought_delta": lambda t, event: t._blocks.delta("reasoning", event),
     "thought_end": lambda t, event: t._blocks.end("reasoning", event),
     "tool_input_delta": lambda t, event: t._calls.stream_input(event),
-    "tool_call": lambda t, event: t.pauses.announce(event),
+    "tool_call": Translator._call,
     "tool_result": Translator._result,
     "tool-approval-request": lambda t, event: t.pauses.gate(event),
     "manifest": lambda t, event: t.pauses.manifest(event),
@@ -324,6 +350,7 @@ _ROUTES: dict[str, Callable[[Translator, Fields], None]] = {
     "file": lambda t, event: t._extras.file(event),
     "source": lambda t, event: t._extras.source(event),
     "attachment_delivery": lambda t, event: t._extras.attachment_delivery(event),
+    "mcp_server_failed": lambda t, event: t._extras.mcp_server_failed(event),
     "notice": lambda t, event: t._extras.notice(event),
     "task": lambda t, event: t._extras.task(event),
     "status": lambda t, event: t._extras.status(event),
@@ -332,6 +359,7 @@ _ROUTES: dict[str, Callable[[Translator, Fields], None]] = {
     "step_start": Translator._step_start,
     "subagent": lambda t, event: t._subagents.feed(event),
     "metadata": Translator._metadata,
+    "turn": Translator._turn,
     "usage": lambda t, event: t._ending.usage(event),
     "done": lambda t, event: t._ending.done(event),
 }

@@ -237,6 +237,8 @@ class AgentStatusData(TypedDict):
     """A line on what the agent is doing, updated in place."""
 
     text: str
+    phase: NotRequired[str]
+    """From Agenta's runner, such as `environment_starting`."""
 
 
 class AgentStageData(TypedDict):
@@ -285,6 +287,16 @@ class InteractionData(TypedDict):
     payload: Any
 
 
+class McpServerFailedData(TypedDict, total=False):
+    """An MCP server did not connect, and the turn went on without its tools."""
+
+    serverName: str
+    reasonCode: str
+    status: float
+    message: str
+    detail: dict[str, Any]
+
+
 class RenderData(TypedDict):
     """A hint on how to draw a call."""
 
@@ -314,6 +326,7 @@ DATA_PARTS: dict[str, Any] = {
     "attachment-delivery": AttachmentDeliveryData,
     "input-request": Any,
     "interaction": InteractionData,
+    "mcp-server-failed": McpServerFailedData,
     "render": RenderData,
     "subagent": SubagentData,
 }
@@ -339,6 +352,8 @@ class MessageMetadata(TypedDict, total=False):
 
     sessionId: str
     traceId: str
+    turnId: str
+    """The agent's own id for the latest turn."""
     usage: UsageMetadata
     """The latest turn's alone."""
     totalUsage: UsageMetadata

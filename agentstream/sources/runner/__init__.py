@@ -18,7 +18,7 @@ from .._shared.edits import check_edits
 from .._shared.errors import as_event, failed, runner_unavailable, unreadable
 from .._shared.process import Command, Path, Process, check_command
 from .._shared.prompts import plain_messages
-from ._agenta import agenta_request
+from ._agenta import agenta_request, with_unused_approvals
 
 if TYPE_CHECKING:
     import httpx
@@ -45,34 +45,15 @@ def stream(
     to either. `headers` and `client` go with a URL; `cwd` and `env`, which adds to the server's
     own, with a command.
     """
+    decisions = request.decisions if isinstance(request, ChatRequest) else []
     if isinstance(request, ChatRequest):
         try:
             request = to_request(request, dialect=dialect, keep_system=keep_system)
         except AgentError as error:
             return _refuse(error)
     body = dumps(_with_fields(request, fields))
-    if not isinstance(runner, str):
-        check_command(runner)
-        if headers is not None or client is not None:
-            raise TypeError("headers and client are for a URL, not a command")
-        return _run(runner, body + b"\n", cwd, {**os.environ, **(env or {})}, limits)
-    if not runner.lower().startswith(("http://", "https://")):
-        raise ValueError("runner must be an http or https URL, or a command given as a list")
-    if cwd is not None or env is not None:
-        raise TypeError("cwd and env are for a command, not a URL")
-    from .._shared.http import post
-
-    return to_events(
-        post(
-            runner,
-            body,
-            headers,
-            client,
-            accept="application/x-ndjson",
-            is_output=_is_failed_result,
-        ),
-        limits=limits,
-    )
+    records = _ask(runner, body, headers, client, cwd, env, limits)
+    return with_unused_approvals(records, decisions) if dialect and decisions else records
 
 
 def to_events(
@@ -105,6 +86,39 @@ def to_request(
         check_edits(decision)
     spell = agenta_request if dialect else _own_request
     return _with_fields(spell(request, keep_system=keep_system), fields)
+
+
+def _ask(
+    runner: str | Command,
+    body: bytes,
+    headers: Mapping[str, str] | None,
+    client: "httpx.AsyncClient | None",
+    cwd: Path | None,
+    env: Mapping[str, str] | None,
+    limits: Limits,
+) -> AsyncGenerator[Any, None]:
+    if not isinstance(runner, str):
+        check_command(runner)
+        if headers is not None or client is not None:
+            raise TypeError("headers and client are for a URL, not a command")
+        return _run(runner, body + b"\n", cwd, {**os.environ, **(env or {})}, limits)
+    if not runner.lower().startswith(("http://", "https://")):
+        raise ValueError("runner must be an http or https URL, or a command given as a list")
+    if cwd is not None or env is not None:
+        raise TypeError("cwd and env are for a command, not a URL")
+    from .._shared.http import post
+
+    return to_events(
+        post(
+            runner,
+            body,
+            headers,
+            client,
+            accept="application/x-ndjson",
+            is_output=_is_failed_result,
+        ),
+        limits=limits,
+    )
 
 
 async def _refuse(error: AgentError) -> AsyncGenerator[Any, None]:

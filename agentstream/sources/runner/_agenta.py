@@ -1,4 +1,4 @@
-"""A chat as Agenta's runner reads it.
+"""A chat as Agenta's runner reads it, and what became of the answers in it.
 
 That runner has no field for decisions. It takes any tool output with a boolean `approved`, anywhere
 in the history, as a person's answer to the last call under the same id. So only `_answer` writes
@@ -6,9 +6,11 @@ that shape, from `ChatRequest.decisions` alone, and `_result` keeps every other 
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import AsyncGenerator, Iterator, Mapping
+from contextlib import aclosing
 from typing import Any
 
+from ... import events
 from ..._wire.request import ChatRequest, Decision
 from .._shared.attachments import read_file
 from .._shared.conversation import OPENING, File, PastCall, Step, Text, as_text, read_steps
@@ -34,6 +36,30 @@ def agenta_request(request: ChatRequest, *, keep_system: bool) -> dict[str, Any]
         # and fails if it cannot fetch that. Its model is never shown an empty message.
         messages.insert(0, {"role": "assistant", "content": []})
     return {"messages": messages}
+
+
+async def with_unused_approvals(
+    records: AsyncGenerator[Any, None], decisions: list[Decision]
+) -> AsyncGenerator[Any, None]:
+    """The runner announces a call before it begins it, so its last word settles the other cards.
+
+    Output that is cut off has no last word, and leaves every approved call in doubt.
+    """
+    approvals = [decision.approval_id for decision in decisions if decision.approved]
+    async with aclosing(records):
+        async for record in records:
+            if approvals and _is_last_word(mapping(record)):
+                for id in approvals:
+                    yield events.interaction_response(id, {"unused": True})
+                approvals = []
+            yield record
+
+
+def _is_last_word(record: Mapping[str, Any]) -> bool:
+    if record.get("kind") == "event":
+        return mapping(record.get("event")).get("type") == "error"
+    result = mapping(record.get("result", record))
+    return "ok" in result and not result.get("events")
 
 
 def _message(step: Step, decisions: Mapping[str, Decision]) -> dict[str, Any]:
