@@ -1,15 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
+PINS := .ci/constraints.txt
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraints $(PINS) --build-constraints $(PINS)
 
+UV := .venv/.uv-installed
 CORE := .venv/.core-installed
 DEV := .venv/.dev-installed
 PEERS := .venv-peers/.installed
-CLIENTS := tests/client/node_modules/.installed
 CHAT := .venv/.chat-installed
 PAGE := examples/chat/page
+# Each has a package.json. `make lock` pins them all, and `make setup` installs them all.
+NPM_FOLDERS := tests/client $(PAGE)
 
-.PHONY: chat check test compat lint bench bench-docs fuzz demo golden schemas setup programs
+.PHONY: chat check test compat lock lint bench bench-docs fuzz demo golden schemas setup programs
 
 # Many tests start a Python of their own, which would compile the SDKs again without bytecode.
 test: export PYTHONDONTWRITEBYTECODE =
@@ -35,6 +38,9 @@ bench-docs: bench
 compat: setup
 	.ci/compat
 
+lock: | $(UV)
+	.ci/lock $(NPM_FOLDERS)
+
 demo: $(CORE)
 	@$(BIN)/python examples/demo.py
 
@@ -55,7 +61,7 @@ fuzz: $(CORE)
 	  nice -n 19 $(BIN)/python -m benchmarks.fuzz $$target $(FUZZ_SECONDS) || exit; \
 	done
 
-setup: $(DEV) $(CLIENTS) $(PAGE)/dist/index.html programs
+setup: $(DEV) $(NPM_FOLDERS:=/node_modules/.installed) $(PAGE)/dist/index.html programs
 
 programs:
 	@.ci/install-programs
@@ -63,32 +69,29 @@ programs:
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-$(BIN)/uv: | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
+$(UV): $(PINS) | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint $(PINS) uv
+	@touch $@
 
-$(CORE): pyproject.toml | $(BIN)/uv
+$(CORE): pyproject.toml $(UV)
 	$(INSTALL) -e .
 	@touch $@
 
-$(DEV): pyproject.toml | $(BIN)/uv
+$(DEV): pyproject.toml $(UV)
 	$(INSTALL) -e . --group dev
 	@touch $@ $(CORE)
 
-$(PEERS): pyproject.toml benchmarks/requirements.txt | $(BIN)/uv
+$(PEERS): pyproject.toml benchmarks/requirements.txt | $(UV)
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv-peers
 	$(BIN)/uv pip install --quiet --python .venv-peers/bin/python -e '.[redis,sql]' -r benchmarks/requirements.txt
 	@touch $@
 
-$(CLIENTS): tests/client/package.json
-	cd tests/client && npm install --no-package-lock --no-audit --no-fund --loglevel=error
-	@touch $@
-
-$(CHAT): pyproject.toml Makefile | $(BIN)/uv
+$(CHAT): pyproject.toml Makefile $(UV)
 	$(INSTALL) -e '.[openai,sql]' uvicorn
 	@touch $@ $(CORE)
 
-$(PAGE)/node_modules/.installed: $(PAGE)/package.json
-	cd $(PAGE) && npm install --no-package-lock --no-audit --no-fund --loglevel=error
+%/node_modules/.installed: %/package.json %/package-lock.json
+	cd $* && npm ci --no-audit --no-fund --no-update-notifier --loglevel=error
 	@touch $@
 
 $(PAGE)/dist/index.html: $(PAGE)/node_modules/.installed $(PAGE)/index.html $(PAGE)/tsconfig.json \

@@ -12,6 +12,7 @@ from tests.test_docs import ROOT, python_blocks
 pytestmark = pytest.mark.programs
 
 UV = Path(sys.executable).with_name("uv")
+PINS = ROOT / ".ci/constraints.txt"
 SHIPPED = ("pyproject.toml", "README.md", "LICENSE", "agentstream", "schemas")
 USE_THE_EXAMPLE = """
 import asyncio, importlib.resources, importlib.util
@@ -31,7 +32,7 @@ def run(*command, cwd, input=None, status=0):
 
 
 def wheel(project):
-    run(UV, "build", "--wheel", "--quiet", cwd=project)
+    run(UV, "build", "--wheel", "--quiet", "--build-constraints", PINS, cwd=project)
     return next(project.glob("dist/*.whl"))
 
 
@@ -50,7 +51,8 @@ def test_a_clean_install(package, tmp_path):
         (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, project / name)
     python, command = home / "env/bin/python", home / "env/bin/agentstream"
     run(UV, "venv", "--python", sys.executable, "env", cwd=home)
-    run(UV, "pip", "install", "--python", python, package(project), cwd=home)
+    pinned = ["--constraints", PINS, "--build-constraints", PINS]
+    run(UV, "pip", "install", "--python", python, *pinned, package(project), cwd=home)
     shutil.rmtree(project)
 
     stream = run(command, "convert", cwd=home, input='{"type": "message", "text": "Hi"}\n')
