@@ -34,6 +34,15 @@ def update(id, **fields):
     return schema.ToolCallProgress(tool_call_id=id, **fields)
 
 
+def tokens(input, cached, output):
+    return schema.Usage(
+        input_tokens=input,
+        cached_read_tokens=cached,
+        output_tokens=output,
+        total_tokens=input + output,
+    )
+
+
 class Agent:
     def __init__(self, memory, hang_up):
         self.memory = memory
@@ -47,7 +56,8 @@ class Agent:
         with (self.directory / "heard.ndjson").open("a") as file:
             print(json.dumps(fields), file=file)
 
-    async def initialize(self, protocol_version, **_):
+    async def initialize(self, protocol_version, client_capabilities, **_):
+        self.client_capabilities = client_capabilities
         resume = schema.SessionCapabilities(resume={}) if self.memory == "resume" else None
         capabilities = schema.AgentCapabilities(
             load_session=self.memory in ("load", "forgetful"),
@@ -90,6 +100,12 @@ class Agent:
         for each in updates:
             await self.client.session_update(session_id=session or self.id, update=each)
 
+    async def report(self, usage):
+        """One model call's tokens, which only a client that has asked for them may be sent."""
+        session = self.client_capabilities.session
+        if session and session.token_usage is not None:
+            await self.send(schema.SessionUpdateTokenUsage(usage=usage))
+
     async def announce(self, id, **fields):
         await self.send(start(id, f"Run {id}", kind="execute", raw_input={"command": id}, **fields))
 
@@ -125,9 +141,12 @@ class Agent:
             update("a", title="Read"),
             say("Found it."),
         )
-        tokens = {"input_tokens": 3, "cached_read_tokens": 10, "output_tokens": 5}
-        usage = schema.Usage(**tokens, total_tokens=18)
-        return acp.PromptResponse(stop_reason="max_tokens", usage=usage)
+        if "usage" in acp.PromptResponse.model_fields:  # Before release 1.2 of the package.
+            usage = tokens(input=13, cached=10, output=5)
+            return acp.PromptResponse(stop_reason="max_tokens", usage=usage)
+        await self.report(tokens(input=4, cached=3, output=2))
+        await self.report(tokens(input=9, cached=7, output=3))
+        return acp.PromptResponse(stop_reason="max_tokens")
 
     async def throttled(self):
         raise acp.RequestError.internal_error(RATE_LIMIT)

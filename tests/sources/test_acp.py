@@ -1,3 +1,4 @@
+import asyncio
 import json
 import subprocess
 import sys
@@ -74,6 +75,18 @@ def start(port, tmp_path):
 def short_silence(monkeypatch):
     """For scripts with one request, whose pause need not wait for a second."""
     monkeypatch.setattr(live_run, "QUIET_SECONDS", 0.01)
+
+
+@pytest.fixture
+def two_requests(monkeypatch):
+    """On a busy machine, the gap between an agent's two requests could pass for its silence."""
+    has_settled = live_run.LiveRun._has_settled
+
+    async def with_both(run, seconds_left):
+        await asyncio.sleep(0)
+        return await has_settled(run, seconds_left) and len(run._waiting()) == 2
+
+    monkeypatch.setattr(live_run.LiveRun, "_has_settled", with_both)
 
 
 async def test_approve_with_the_agent_on_its_own_standard_streams(tmp_path):
@@ -192,7 +205,7 @@ async def test_a_call_that_changes_behind_its_card_is_asked_again(start, short_s
 
 
 @pytest.mark.parametrize(("release", "version"), [("5-last", 5), ("6-first", 6), ("7-last", 7)])
-def test_parallel_requests_on_the_real_client(client, host, start, release, version):
+def test_parallel_requests_on_the_real_client(client, host, start, two_requests, release, version):
     backend = start(sdk_version=version)
     chat = client.chat(release, host(backend.app))
     chat.send("gated_together")
@@ -231,8 +244,7 @@ async def test_a_new_message_ends_the_paused_run_and_keeps_its_session(start, sh
 
 
 @pytest.mark.parametrize("script", ["hangs", "ignores_cancel"])
-async def test_stop_cancels_the_turn_and_ends_the_process(start, script, monkeypatch):
-    monkeypatch.setattr(live_run, "GRACE_SECONDS", 0.1)
+async def test_stop_cancels_the_turn_and_ends_the_process(start, script):
     backend = start()
     async with backend.chat.send(script) as reply:
         async for frame in reply:
@@ -305,6 +317,14 @@ async def test_to_events_reads_the_packages_objects_and_plain_json():
     assert (text["text"], image["url"], link["title"]) == ("Hello", PIXEL["url"], "A page")
     assert (kept["data"]["status"], dropped["data"]["status"]) == ("pending", "dropped")
     assert (await parts(hello))[-1]["data"]["code"] == "stream_truncated"
+
+
+@pytest.mark.parametrize("input", [3, 13], ids=["without the cached", "with the cached"])
+async def test_an_older_agents_tokens_are_read_from_its_response(input):
+    tokens = {"inputTokens": input, "cachedReadTokens": 10, "outputTokens": 5, "totalTokens": 18}
+    updates = [say("Hello"), {"stopReason": "end_turn", "usage": tokens}]
+    message = reduce_events([event async for event in acp.to_events(updates)])
+    assert message["metadata"]["usage"] == {"input": 13, "output": 5, "total": 18, "cacheRead": 10}
 
 
 def test_misuse_is_named():
