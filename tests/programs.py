@@ -10,6 +10,8 @@ import tempfile
 import time
 from pathlib import Path
 
+import redis
+
 TIMEOUT = 30
 
 
@@ -55,6 +57,15 @@ class RedisServer:
     def stop(self):
         self.process.kill()
         self.process.wait()
+
+    def expire_leases(self):
+        """Spares a test the wait for a dead worker's lease.
+
+        A short lease would not do: on a busy machine, a living worker loses that too.
+        """
+        with redis.from_url(self.url) as client:
+            for key in client.scan_iter("*:lease"):
+                client.pexpire(key, 1)
 
 
 class PostgresServer:

@@ -96,9 +96,11 @@ async def test_a_tool_that_emits_is_slowed_by_its_reader_and_ends_with_it(kind):
     async with aclosing(agent_events(config, parse_request(body()))) as events:
         for _ in range(4):
             await anext(events)
-        await anyio.sleep(0.02)
+        while len(emitted) < 2:
+            await anyio.sleep(0.001)
+        await anyio.sleep(0.02)  # Time for a tool that nothing slows to emit more.
         assert len(emitted) == 2
-    assert await anyio.to_thread.run_sync(ended.wait, 5)
+    assert await anyio.to_thread.run_sync(ended.wait, 15)
 
 
 @on_each_backend
@@ -124,13 +126,13 @@ async def test_calls_run_side_by_side_and_one_failure_spares_the_others():
 @pytest.mark.parametrize("ending", ["cancelled", "aborted"])
 @on_each_backend
 async def test_the_runs_end_cancels_every_call_and_waits_for_it(ending):
-    signal, cleaned = anyio.Event(), []
+    signal, begun, cleaned = anyio.Event(), [], []
 
     @tool
     async def wait(n: int):
         try:
-            if n == 2:
-                await anyio.sleep(0.01)
+            begun.append(n)
+            if len(begun) == 3:
                 if ending == "aborted":
                     raise Abort
                 signal.set()

@@ -17,7 +17,7 @@ from .owned import owned
 
 FOLDER, REDIS = Path(os.environ["TEST_FOLDER"]), os.environ.get("TEST_REDIS_URL")
 history = SqlHistory(os.environ["TEST_DATABASE_URL"])
-store = RedisStore(REDIS, lease=float(os.environ.get("TEST_LEASE", 15))) if REDIS else MemoryStore()
+store = RedisStore(REDIS) if REDIS else MemoryStore()
 
 
 def note(text):

@@ -68,11 +68,12 @@ class Person:
         tab.hold(frames=1)
         requests = action().requests
         if len(requests) > before and requests[-1].status == 200:
-            deadline = time.monotonic() + 0.2
-            while len(paid(self.folder)) == runs and time.monotonic() < deadline:
-                time.sleep(0.002)
-            with httpx.Client(verify=False, trust_env=False) as http:
-                http.post(f"{self.rng.choice(self.urls)}/{self.id}/stop")
+            url, deadline = f"{self.rng.choice(self.urls)}/{self.id}", time.monotonic() + 30
+            with httpx.Client(verify=False, trust_env=False, timeout=30) as http:
+                while len(paid(self.folder)) == runs and _is_running(http, url):
+                    assert time.monotonic() < deadline, "the tool neither began nor was passed over"
+                    time.sleep(0.01)
+                http.post(f"{url}/stop")
         return tab.wait()
 
     def _check_runs(self):
@@ -83,6 +84,11 @@ class Person:
             assert token not in ran or call.status in ("succeeded", "interrupted")
             if not call.is_card:
                 assert self.outcomes.setdefault(token, call.status) == call.status
+
+
+def _is_running(http, url):
+    with http.stream("GET", f"{url}/stream") as response:
+        return response.status_code == 200
 
 
 def essence(message):

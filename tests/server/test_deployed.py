@@ -30,8 +30,8 @@ class Deployment:
         self.http = httpx.Client(verify=False, trust_env=False, timeout=20)
         (folder / "notes").touch()
 
-    def worker(self, **env):
-        return serve_process(APP, "--timeout-graceful-shutdown=1", env=self.env | env)
+    def worker(self):
+        return serve_process(APP, "--timeout-graceful-shutdown=1", env=self.env)
 
     def load(self, url, id):
         response = self.http.get(f"{url}/{id}")
@@ -62,7 +62,7 @@ class Deployment:
 def site(tmp_path_factory, postgres_server, redis_server):
     urls = {"TEST_DATABASE_URL": postgres_server.new_database(), "TEST_REDIS_URL": redis_server.url}
     site = Deployment(tmp_path_factory.mktemp("site"), **urls)
-    with site.worker(TEST_LEASE="3") as one, site.worker(TEST_LEASE="3") as two:
+    with site.worker() as one, site.worker() as two:
         site.urls = one.url, two.url
         yield site
 
@@ -133,15 +133,17 @@ def test_a_page_attaches_to_a_job_stops_it_and_approves_its_card(client, site, r
 
 
 @pytest.mark.parametrize("death", [signal.SIGKILL, signal.SIGTERM], ids=["killed", "shut down"])
-def test_a_follower_sees_one_stream_when_its_producer_dies(client, site, death):
+def test_a_follower_sees_one_stream_when_its_producer_dies(client, site, redis_server, death):
     url = f"{site.urls[0]}/errand"
-    with site.worker(TEST_LEASE="1") as doomed, site.holding("after-2") as reached:
+    with site.worker() as doomed, site.holding("after-2") as reached:
         sender = client.chat("6-last", f"{doomed.url}/errand")
         question = sender.hold(frames=1).send("go").messages[:1]
         reached()
         follower = client.chat("6-last", url, id=sender.id, messages=question)
         follower.hold(frames=1).resume()
         doomed.process.send_signal(death), doomed.process.wait(20)
+        if death == signal.SIGKILL:
+            redis_server.expire_leases()
     result = follower.wait()
     assert (result.text, len(result.requests), result.messages) == (
         TEXT,

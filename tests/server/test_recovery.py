@@ -20,11 +20,16 @@ from .sequences import essence
 
 
 class Doomed:
-    """A worker that dies at one of its steps: after that, nothing that it does has any effect."""
+    """A worker that dies at one of its steps: after that, nothing that it does has any effect.
 
-    def __init__(self, history, store, notes, *, at, signal="KILL", **options):
+    Its lease ends `lapse` seconds after it is killed. A store with a lease that short would also
+    take it from a living worker on a busy machine.
+    """
+
+    def __init__(self, history, store, notes, *, at, signal="KILL", id="chat", lapse=0, **options):
         self.steps_left, self.signal, self.is_dead = at, signal, False
-        self.draining = None
+        self.store, self.id, self.lapse, self.has_lapsed = store, id, lapse, False
+        self.ending = None
         config = errand_config(lambda text: self.is_dead or notes.append(text), self._place)
         history, store = Faulty(history, self._fault), Faulty(store, self._fault)
         self.app = owned(config, history, store=store, **{"recover": True} | options)
@@ -32,7 +37,8 @@ class Doomed:
     def _fault(self, method):
         if self.steps_left is not None and "save" in method:
             self._step()
-        return self.is_dead
+        # Without a lease these change nothing, and their replies end the worker's retries.
+        return self.is_dead and not (self.has_lapsed and method.endswith(("append", "read")))
 
     async def _place(self, place):
         await asyncio.sleep(0.02)
@@ -47,8 +53,16 @@ class Doomed:
             self.steps_left -= 1
             if self.steps_left == 0 and self.signal == "KILL":
                 self.is_dead = True
+                self.ending = asyncio.create_task(self._lose_lease())
             elif self.steps_left == 0:
-                self.draining = asyncio.create_task(self.app.drain(0))
+                self.ending = asyncio.create_task(self.app.drain(0))
+
+    async def _lose_lease(self):
+        run_id = await self.store.running(self.id)
+        await asyncio.sleep(self.lapse)
+        if run_id:
+            await self.store.append(self.id, run_id, 0, b"", last=True)
+        self.has_lapsed = True
 
 
 async def _no_wait(place):
@@ -58,22 +72,24 @@ async def _no_wait(place):
 @pytest.fixture(autouse=True)
 def no_retries(monkeypatch):
     monkeypatch.setattr("agentstream._server.stored_chat._SECONDS_BEFORE_RETRIES", ())
-    monkeypatch.setattr("agentstream._server.mirror._SECONDS_FOR_STORE", 1.0)
+    monkeypatch.setattr("agentstream._server.mirror._SECONDS_FOR_STORE", 30)
 
 
 def test_fifty_deaths(client, postgres_server, redis_server):
     history, store = (
-        SqlHistory(postgres_server.new_database()),
-        RedisStore(redis_server.url, lease=1.5),
+        SqlHistory(postgres_server.new_database(), timeout=30),
+        RedisStore(redis_server.url, lease=60, timeout=30),
     )
     rng, notes, api = random.Random(15), [], Starlette()
     releases = {5: "5-last", 6: "6-last", 7: "7-last"}
     cases = []
     for n in range(50):
         version, signal = rng.choice([5, 6, 7]), rng.choice(["KILL", "TERM"])
-        doomed = Doomed(history, store, notes, at=None, signal=signal, sdk_version=version)
+        # Most tabs then attach while the lease lasts, and the rest after it. Both must work.
+        death = {"at": None, "signal": signal, "id": f"death-{n}", "lapse": 1.5}
+        doomed = Doomed(history, store, notes, sdk_version=version, **death)
         doomed.app.add_to(api, f"/doomed/{n}")
-        cases.append((f"death-{n}", doomed, version, rng.choice(["go", "gate"])))
+        cases.append((doomed.id, doomed, version, rng.choice(["go", "gate"])))
     for version in releases:
         for worker in "ab":
             config = errand_config(notes.append, _no_wait)
@@ -81,7 +97,8 @@ def test_fifty_deaths(client, postgres_server, redis_server):
                 api, f"/{worker}/{version}"
             )
 
-    with serve(api) as url, httpx.Client(base_url=url, verify=False, trust_env=False) as http:
+    options = {"verify": False, "trust_env": False, "timeout": 30}
+    with serve(api) as url, httpx.Client(base_url=url, **options) as http:
         readers = []
         for n, (id, doomed, version, text) in enumerate(cases):
             sender = client.chat(releases[version], f"{url}/doomed/{n}", id=id)
@@ -129,9 +146,7 @@ async def history():
 
 async def died(history, notes, at, **options):
     """A single process, which is killed. Returns the app of the next one."""
-    await Doomed(history, MemoryStore(lease=0.3), notes, at=at, **options).app.run(
-        "chat", "go", owner="ann"
-    )
+    await Doomed(history, MemoryStore(), notes, at=at, **options).app.run("chat", "go", owner="ann")
     return owned(errand_config(notes.append, _no_wait), history, **{"recover": True} | options)
 
 
@@ -164,7 +179,7 @@ async def test_a_lost_turn_that_is_stopped_or_passed_over_is_not_taken_up(histor
 
 async def test_a_stop_holds_while_the_dead_workers_lease_lasts(history, monkeypatch):
     monkeypatch.setattr("agentstream._server.runs._SECONDS_TO_END", 0.01)
-    doomed = Doomed(history, store := MemoryStore(lease=30), notes := [], at="Then")
+    doomed = Doomed(history, store := MemoryStore(), notes := [], at="Then", lapse=60)
     job = asyncio.create_task(doomed.app.run("chat", "go", owner="ann"))
     while not doomed.is_dead:
         await asyncio.sleep(0.01)
@@ -172,13 +187,14 @@ async def test_a_stop_holds_while_the_dead_workers_lease_lasts(history, monkeypa
     await chat.stop(on_server=True)
     await store.append("chat", await store.running("chat"), 0, b"", last=True)
     assert ((await chat.resume()).status, notes) == (204, ["ran:chat:1"])
-    job.cancel()
+    job.cancel(), doomed.ending.cancel()
+    doomed.has_lapsed = True
 
 
 async def test_three_attempts_without_progress_end_the_turn(history):
     app = await died(history, notes := [], "Then")
     for _ in range(3):
-        doomed = Doomed(history, MemoryStore(lease=0.05), notes, at="Then")
+        doomed = Doomed(history, MemoryStore(), notes, at="Then")
         await tab(doomed.app).resume()
         assert doomed.is_dead
     reply = await tab(app).resume()

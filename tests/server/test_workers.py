@@ -135,13 +135,14 @@ def until_stored(records, text):
 @pytest.mark.parametrize("death", [signal.SIGKILL, signal.SIGTERM], ids=["killed", "shut down"])
 def test_a_lost_producer(client, workers, redis_server, records, death):
     records.flushall()
-    with worker(redis_server.url, TEST_LEASE="1") as doomed:
+    with worker(redis_server.url) as doomed:
         chat = hanging(client, doomed.url)
         until_stored(records, "Thinking")
         readers = [client.chat(r, f"{workers[0]}/6", id=chat.id) for r in ("6-first", "7-last")]
         for reader in readers:
             reader.hold(frames=1).resume()
-        doomed.process.send_signal(death)
+        doomed.process.send_signal(death), doomed.process.wait(20)
+        redis_server.expire_leases()
         for reader in readers:
             result = reader.wait()
             assert result.message["metadata"]["error"]["code"] == "producer_lost"

@@ -69,7 +69,7 @@ for version in (5, 6, 7):
     ChatApp(
         RunConfig(agent, tools=[drop]),
         authorize=allow_all,
-        store=RedisStore(URL, lease=float(os.environ.get("TEST_LEASE", 15))),
+        store=RedisStore(URL),
         secret="key",
         on_finish=save,
         sdk_version=version,

@@ -85,7 +85,7 @@ class Backend:
         stream = mount(work)
         app = Starlette()
         ChatApp(lambda run: stream(run.request), authorize=allow_all).add_to(app)
-        self.chat = ChatClient(app, timeout=5)
+        self.chat = ChatClient(app)
 
     async def approve_and_leave(self, *, stop):
         await self.chat.send("Hi")

@@ -217,7 +217,9 @@ async def test_a_request_may_come_before_its_call(after_the_pause):
     assert (calls(reply), reply.text) == ([("a", "output-available", "ran a")], "First. Done.")
 
 
-async def test_a_pause_waits_for_the_rest_of_the_models_message():
+async def test_a_pause_waits_for_the_rest_of_the_models_message(monkeypatch):
+    monkeypatch.setattr(live_run, "LONGEST_WAIT_SECONDS", 30)
+
     async def script(cli):
         asked = []
         for _, call in zip(cli.saying(A, B), (A, B), strict=True):

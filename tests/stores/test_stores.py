@@ -88,9 +88,12 @@ async def test_stop_reaches_only_the_running_run(make):
 
 async def test_a_silent_run_loses_its_lease_and_cannot_append(make):
     store = make(lease=0.3)
-    await store.begin("chat", "r1")
-    await store.append("chat", "r1", 0, b"kept")
-    await asyncio.sleep(0.31)
+    async with asyncio.timeout(30):
+        # On a busy machine, the lease may end before the first append.
+        while await store.append("chat", "r1", 0, b"kept") != "held":
+            await store.begin("chat", "r1")
+        while await store.running("chat"):
+            await asyncio.sleep(0.01)
     assert await store.append("chat", "r1", 1, b"late") == "lost"
     assert await store.running("chat") is None
     assert await read_all(store) == [b"kept"]

@@ -3,12 +3,12 @@
 import asyncio
 import threading
 import tracemalloc
-from itertools import count
 
 import pytest
 
 from agentstream import ChatApp, UIMessageStreamResponse, allow_all
 from agentstream._base.limits import MOST_PARTS_CONTINUED
+from agentstream._server import follower
 from agentstream.history import SqlHistory
 from agentstream.stores import MemoryStore, RedisStore, StoreError
 from agentstream.testing import ChatClient
@@ -149,41 +149,50 @@ async def test_the_timeout_reaches_the_connection(redis_server):
 
 
 async def test_an_idle_reader_waits_to_be_woken_and_does_not_poll(redis_server):
-    tokens, reads = asyncio.Queue(), count()
+    tokens, reads = asyncio.Queue(), []
 
     class Counted(RedisStore):
         async def read(self, *arguments):
-            next(reads)
+            reads.append(arguments)
             return await super().read(*arguments)
 
     async def agent(run):
         yield "First"
         yield await tokens.get()
 
-    stores = [Counted(redis_server.url, prefix="idle") for _ in range(2)]
+    stores = [Counted(redis_server.url, prefix="idle", lease=600) for _ in range(2)]
     one, other = (ChatApp(agent, authorize=allow_all, store=s, secret="key") for s in stores)
     async with ChatClient(one, id="chat").send("Hi"):
         reader = asyncio.create_task(asyncio.wait_for(ChatClient(other, id="chat").resume(), 30))
-        await asyncio.sleep(1.5)
-        assert next(reads) <= 4
+        # A reader that polls, even at its slowest, is never silent for so long.
+        async with asyncio.timeout(20):
+            seen = 0
+            while not reads or seen != len(reads):
+                seen = len(reads)
+                await asyncio.sleep(3 * follower._LONGEST_PAUSE)
         tokens.put_nowait(" more")
         assert (await reader).text == "First more"
     for store in stores:
         await store.aclose()
 
 
-async def test_a_timeout_does_not_cost_a_database_in_memory_its_chats():
-    history = SqlHistory("sqlite://", timeout=1)
+async def test_a_timeout_does_not_cost_a_database_in_memory_its_chats(monkeypatch):
+    history = SqlHistory("sqlite://")
     await tab(app := owned(lambda run: "Done", history)).send("Hi")
-    release = threading.Event()
+    began, release = threading.Event(), threading.Event()
 
     async def hang(connection):
         raw = await connection.get_raw_connection()
-        await raw.driver_connection.create_function("hang", 0, lambda: release.wait(10))
+        await raw.driver_connection.create_function(
+            "hang", 0, lambda: began.set() or release.wait(30)
+        )
         await connection.exec_driver_sql("SELECT hang()")
 
-    with pytest.raises(StoreError, match="did not answer"):
-        await history._database.transact(hang)
+    with monkeypatch.context() as patch:
+        patch.setattr(history._database, "_timeout", 0.2)
+        while not began.is_set():  # On a busy machine, the time may be up before the query begins.
+            with pytest.raises(StoreError, match="did not answer"):
+                await history._database.transact(hang)
     await asyncio.sleep(0.05)
     release.set()
     assert texts((await stored(app))["messages"]) == ["Hi", "Done"]

@@ -34,7 +34,7 @@ def server(running_server):
 @pytest.fixture
 async def worker(server, monkeypatch):
     monkeypatch.setattr(mirror, "_SECONDS_FOR_STORE", 0.3)
-    stores = []
+    server.stores = stores = []
 
     def worker(**options):
         stores.append(store := RedisStore(server.url, **options))
@@ -47,11 +47,15 @@ async def worker(server, monkeypatch):
 
 @contextmanager
 def hung(server):
-    server.process.send_signal(signal.SIGSTOP)
-    try:
-        yield
-    finally:
-        server.process.send_signal(signal.SIGCONT)
+    """The stores are impatient only meanwhile, so that a busy machine does not pass for a hang."""
+    with pytest.MonkeyPatch.context() as patch:
+        for store in server.stores:
+            patch.setattr(store._client, "timeout", 0.7)
+        server.process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            server.process.send_signal(signal.SIGCONT)
 
 
 @contextmanager
@@ -80,7 +84,7 @@ async def sender_and_follower(puppet, one, other):
 @pytest.mark.parametrize("fault", [hung, full, cut_off])
 async def test_a_fault_shorter_than_the_lease_loses_and_repeats_nothing(worker, server, fault):
     puppet = Puppet()
-    sender, follower = await sender_and_follower(puppet, worker(timeout=0.7), worker(timeout=0.7))
+    sender, follower = await sender_and_follower(puppet, worker(), worker())
     with fault(server):
         for token in "bcd":
             puppet.say(token)
@@ -93,7 +97,7 @@ async def test_a_fault_shorter_than_the_lease_loses_and_repeats_nothing(worker, 
 
 
 async def test_a_hang_longer_than_the_lease_costs_only_the_followers(worker, server):
-    puppet, options = Puppet(), {"lease": 1.4, "timeout": 0.7}
+    puppet, options = Puppet(), {"lease": 4}
     sender, follower = await sender_and_follower(
         puppet, one := worker(**options), worker(**options)
     )
@@ -107,7 +111,7 @@ async def test_a_hang_longer_than_the_lease_costs_only_the_followers(worker, ser
 
 
 async def test_a_send_that_a_hung_redis_refused_does_not_lock_the_chat(worker, server):
-    puppet, app = Puppet(), worker(timeout=0.7)
+    puppet, app = Puppet(), worker()
     assert await status(app, puppet, "stream") == 204
     with hung(server):
         statuses = await asyncio.gather(*(status(app, puppet, r) for r in ("", "stream", "stop")))
