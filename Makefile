@@ -55,11 +55,13 @@ schemas: $(CORE)
 	$(BIN)/python schemas/typescript.py
 
 FUZZ_SECONDS ?= 180
-fuzz: $(CORE)
+FUZZ_SEEDS ?= 10000
+fuzz: $(DEV)
 	$(INSTALL) --group fuzz
-	for target in sse ndjson request signed_request; do \
+	for target in sse ndjson request; do \
 	  nice -n 19 $(BIN)/python -m benchmarks.fuzz $$target $(FUZZ_SECONDS) || exit; \
 	done
+	nice -n 19 $(BIN)/python -m tests.simulation $(FUZZ_SEEDS)
 
 setup: $(DEV) $(NPM_FOLDERS:=/node_modules/.installed) $(PAGE)/dist/index.html programs
 

@@ -12,10 +12,11 @@ _NAMES = {
     "_wire.parts": "Part SdkVersion UIMessage",
     "_wire.reducer": "reduce_parts",
     "_wire.repair": "repair_history",
-    "_wire.request": "ChatRequest Decision PendingApproval ToolOutput",
+    "_wire.answers": "Decision PendingApproval ToolOutput",
+    "_wire.request": "ChatRequest",
     "_wire.sse": "SSE_HEADERS",
-    "_approvals.decisions": "parse_request",
-    "_approvals.ids": "Secret",
+    "_approvals.parsing": "accept_request parse_request",
+    "_approvals.released": "Secret",
     "_classifier": "ErrorPolicy ErrorRule classify_error",
     "_translator": "Outcome reduce_events",
     "_turn.streams": "sse_stream ui_message_stream",
@@ -29,9 +30,9 @@ _NAMES = {
     "_agent.run_agent": "run_agent",
     "_agent.source": "agent_events",
     "_agent.tools": "Tool tool",
-    "_server.response": "UIMessageStreamResponse",
-    "_server.access": "Authorize Owner allow_all",
-    "_server.app": "ChatApp",
+    "_response.response": "UIMessageStreamResponse",
+    "_chat.access": "Authorize Owner allow_all",
+    "_chat.app": "ChatApp",
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}
 __all__ = sorted([*_HOMES, "events"])

@@ -62,7 +62,7 @@ def chats(redis_url: str) -> App:
 
     app = Starlette(routes=[Route("/plain", plain, methods=["POST"])])
     for path, store in {"/memory": MemoryStore(), "/redis": RedisStore(redis_url)}.items():
-        ChatApp(agent, authorize=allow_all, store=store, secret="benchmark").add_to(app, path)
+        ChatApp(agent, authorize=allow_all, store=store).add_to(app, path)
     return app
 
 

@@ -60,7 +60,7 @@ async def _measure(url: str, admin: redis.Redis, count: int, seconds: float) -> 
         )
 
     stores, readers = [RedisStore(url), RedisStore(url)], [_Arrivals() for _ in range(count)]
-    one, other = (ChatApp(agent, authorize=allow_all, store=s, secret="benchmark") for s in stores)
+    one, other = (ChatApp(agent, authorize=allow_all, store=s) for s in stores)
     async with asyncio.TaskGroup() as group:
         for n, reader in enumerate(readers):
             group.create_task(drain(requesting(one, work.post(str(n)))))

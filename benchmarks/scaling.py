@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from agentstream import UIMessageStreamResponse, parse_request, reduce_events
+from agentstream._approvals.keepers import in_process
 from agentstream.events import approval_request
 from agentstream.manifest import Change, build
 
@@ -49,7 +50,7 @@ _EXCHANGES: dict[str, tuple[int, Callable[[int], Exchange]]] = {
     "calls": (1_000, lambda count: ([_USER], list(work.calls(count)))),
     "messages of history": (500, _history),
     "calls in a continued message": (500, _continued),
-    "files in a signed manifest": (1_000, _manifest),
+    "files in a manifest": (1_000, _manifest),
 }
 
 
@@ -89,7 +90,8 @@ def _responding(
         body = json.dumps({"id": "chat", "messages": messages}).encode()
 
         def respond() -> UIMessageStreamResponse:
-            request = parse_request(body, secret="benchmark")
+            in_process.clear()  # Or each card would get a longer id than the one before.
+            request = parse_request(body)
             return UIMessageStreamResponse(source(events), request=request, on_finish=on_finish)
 
         return Trial(name, respond, events)

@@ -12,9 +12,6 @@ from .work import Event, WrongOutput, verify
 
 T = TypeVar("T")
 
-_SLACK = 8
-"""Bytes, fewer than any frame has. A signed approval id holds a time, whose digits vary."""
-
 
 @dataclass(frozen=True)
 class Settings:
@@ -52,7 +49,7 @@ class Trial:
             return [await drain(self._respond()) for _ in range(repeats)]
 
         seconds, sizes = cpu_time(lambda: asyncio.run(respond()))
-        if any(abs(size - self.size) > _SLACK for size in sizes):
+        if any(size != self.size for size in sizes):
             raise WrongOutput(f"{self.name}: sent {sizes} bytes, but {self.size} were verified")
         self.seconds.append(seconds / repeats)
 

@@ -6,6 +6,12 @@
 export type AgentMetadata = {
   sessionId?: string;
   traceId?: string;
+  /** With a history, for each answered card, by the id of its call. */
+  approvals?: Record<string, {
+    approved: boolean;
+    by: string;
+    at: string;
+  }>;
   /** The agent's own id for the latest turn. */
   turnId?: string;
   /** The last `usage` event, which may hold other keys too. */
@@ -35,6 +41,8 @@ export type AgentMetadata = {
   largeNumbers?: Record<string, Array<string>>;
   /** Signs the results so far, at a pause for the browser. */
   receipt?: string;
+  /** At a pause, the calls that have not ended, and whose output is only a placeholder. */
+  waitingCalls?: Array<string>;
   /** Calls beside a pause that are no part of it, so the next request does not answer them. */
   settledCalls?: Array<string>;
 };
@@ -50,6 +58,7 @@ export type AgentDataParts<TManifest = unknown> = {
   "approval-manifest": ApprovalManifestData<TManifest>;
   "approval-request": ApprovalRequestData;
   "attachment-delivery": AttachmentDeliveryData;
+  "chat-changed": ChatChangedData;
   "input-request": InputRequestData;
   "interaction": InteractionData;
   "mcp-server-failed": McpServerFailedData;
@@ -115,6 +124,10 @@ export type AttachmentDeliveryData = {
   outcome: string;
   reasonCode?: string;
   workingPath?: string;
+};
+
+/** Transient. The page lacks messages of this chat, and should load it again. */
+export type ChatChangedData = {
 };
 
 export type InputRequestData = unknown;

@@ -3,6 +3,7 @@ import os
 
 import pytest
 
+from agentstream._approvals.keepers import in_process
 from tests.client import TARGETS, Client
 from tests.programs import PostgresServer, RedisServer
 
@@ -23,6 +24,12 @@ def pytest_collection_finish():
 def no_earlier_garbage():
     """An SDK's client, when collected, starts a task on whichever event loop is running."""
     gc.collect()
+
+
+@pytest.fixture(autouse=True)
+def no_earlier_cards():
+    """Many tests give their chat the same id."""
+    in_process.clear()
 
 
 @pytest.fixture(scope="session")

@@ -8,9 +8,11 @@ import socket
 import subprocess
 import tempfile
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import redis
+from sqlalchemy import NullPool, create_engine, text
 
 TIMEOUT = 30
 
@@ -106,3 +108,35 @@ class PostgresServer:
     def _run(self, program, *arguments):
         command = [self._programs / program, *arguments]
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL, **self._options)
+
+
+@contextmanager
+def pgbouncer(url):
+    """The URL of that database, behind a pooler in transaction mode."""
+    server, _, name = url.rpartition("/")
+    port, user = free_port(), "nobody" if os.geteuid() == 0 else None
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder).chmod(0o755)
+        Path(folder, "pool.ini").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={server.rpartition(':')[2]} user=test\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+            "auth_type = any\npool_mode = transaction\ndefault_pool_size = 2\n"
+        )
+        program = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")
+        process = start([program, "-q", "pool.ini"], port, cwd=folder, user=user)
+        try:
+            yield f"postgresql://test@127.0.0.1:{port}/{name}"
+        finally:
+            process.kill(), process.wait()
+
+
+def connected(url):
+    """A transaction, on SQLite or PostgreSQL."""
+    url = url.replace("postgresql:", "postgresql+psycopg:")
+    return create_engine(url, poolclass=NullPool).begin()
+
+
+def sql(url, statement):
+    with connected(url) as db:
+        result = db.execute(text(statement))
+        return [tuple(row) for row in result] if result.returns_rows else None

@@ -6,8 +6,9 @@ import json
 import anyio
 import pytest
 
-from agentstream import parse_request, sse_stream, ui_message_stream
+from agentstream import parse_request, reduce_parts, sse_stream, ui_message_stream
 from agentstream._translator import Translator
+from agentstream._wire.messages import set_answer, shown_calls
 from tests.client import frames
 
 JSON = {"content-type": "application/json"}
@@ -19,6 +20,25 @@ def body(*messages, **fields):
     """A request as `useChat` posts it, with these messages after the user's."""
     request = {"id": "chat", "messages": [USER, *messages], "trigger": "submit-message"}
     return json.dumps(request | fields).encode()
+
+
+async def shown(log, *messages, sdk_version=6, **options):
+    """The message that a page holds after these events. Its cards are in this process's record."""
+    request = parse_request(body(*messages), **options)
+    stream = ui_message_stream(log, request=request, sdk_version=sdk_version)
+    return reduce_parts([part async for part in stream], request.continued, sdk_version=sdk_version)
+
+
+def with_approvals(message):
+    for call in list(shown_calls(message)):
+        if call.status == "asking":
+            set_answer(call, True)
+    return message
+
+
+async def answered(log, **fields):
+    """The body with which a page approves each card of these events."""
+    return body(with_approvals(await shown(log)), **fields)
 
 
 def translate(events, **options):
@@ -44,15 +64,14 @@ def error_code(parts):
 class Script:
     """A server for the real client that answers each request with the next list of events."""
 
-    def __init__(self, sdk_version, *turns, secret=None):
+    def __init__(self, sdk_version, *turns):
         self.sdk_version = sdk_version
-        self.secret = secret
         self.turns = list(turns)
         self.requests = []
 
     def __call__(self, body):
         assert self.turns, "the client sent a request of its own"
-        request = parse_request(body, secret=self.secret)
+        request = parse_request(body)
         self.requests.append(request)
         events = self.turns.pop(0)
         return sse_stream(ui_message_stream(events, request=request, sdk_version=self.sdk_version))

@@ -3,6 +3,7 @@
 import ast
 import graphlib
 import importlib.util
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -28,7 +29,8 @@ LAYERS = {
     "stores": "asyncio redis",
     "history": "asyncio sqlalchemy",
     "_agent": "anyio jsonschema pydantic referencing",
-    "_server": "anyio fastapi orjson starlette",
+    "_response": "anyio orjson starlette",
+    "_chat": "anyio fastapi orjson starlette",
     "sources": None,
     "testing": "anyio asyncio httpx jsonschema pytest starlette",
     "_pytest_plugin": "pytest",
@@ -92,5 +94,22 @@ def test_wrapping_and_mounting_load_nothing_else():
     loaded = set(output.decode().split())
     assert "starlette" in loaded
     assert not loaded & {"pydantic", "jsonschema", "redis", "httpx", "sqlalchemy"}
-    optional = ("_agent", "_server.app", "stores", "history", "sources", "testing")
+    optional = ("_agent", "_chat", "stores", "history", "sources", "testing")
     assert not loaded & {f"agentstream.{name}" for name in optional}
+
+
+@pytest.mark.parametrize("module", FILES)
+def test_no_module_reaches_for_anothers_underscored_attribute(module):
+    """A source keeps its reads of a framework's in `_internals.py`."""
+    nodes = list(ast.walk(ast.parse(FILES[module].read_bytes())))
+    attributes = [node for node in nodes if isinstance(node, ast.Attribute)]
+    own = {
+        node.attr for node in attributes if ast.unparse(node.value) in ("self", "cls", "super()")
+    }
+    own |= {getattr(node, "name", None) or getattr(node, "id", None) for node in nodes}
+    read = {node.attr for node in attributes if re.fullmatch(r"_[a-z]\w*", node.attr)}
+    assert module.endswith(("._internals", "._inside_tools")) or not read - own - {
+        "_asdict",
+        "_replace",
+        "_mapping",
+    }

@@ -1,29 +1,37 @@
 """Running calls: validation, the approval gate, the function, and its result as an event."""
 
 import inspect
-from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
+from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing
 from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any
 
 from .. import events
-from .._approvals.decisions import decision_on
-from .._approvals.ids import new_approval_id
+from .._approvals.errors import not_this_agents
 from .._approvals.matching import showed
-from .._base.errors import ToolError, is_abort
+from .._base.errors import Abort, ToolError, is_abort
 from .._base.iterate import Source
 from .._base.limits import Limits
 from .._base.log import log
 from .._base.tasks import call_slow, is_failure
 from .._base.values import plain
+from .._wire.answers import (
+    Decision,
+    PendingApproval,
+    ToolOutput,
+    decision_on,
+    is_subagents,
+    was_signed,
+)
+from .._wire.context import TurnContext
 from .._wire.messages import as_object, denial_text
-from .._wire.request import Decision, PendingApproval, ToolOutput
 from .interaction import Answerer
+from .names import has_mark, is_frameworks_card, is_tools_card, marked_approval_id
 from .open_calls import ToolCall
 from .outbox import Outbox
 from .replay import Replay
-from .tools import Hook, Tool
+from .tools import Hook, ToolSpec
 
 Events = AsyncGenerator[events.Event, None]
 
@@ -45,19 +53,22 @@ class Caller:
     def __init__(
         self,
         run: object,
-        tools: Sequence[Tool[..., Any]],
+        tools: Mapping[str, ToolSpec],
+        marks: Mapping[str, str],
+        context: TurnContext,
         limits: Limits,
         answerer: Answerer,
         replay: Replay,
     ) -> None:
+        """`marks` tell the cards of these tools from those of another agent's, by tool name."""
         self._run = run
-        self._tools = {tool.name: tool for tool in tools}
+        self._tools = tools
+        self._marks = marks
+        self._context = context
         self._answerer = answerer
         self._limits = limits
         self._replay = replay
         self._resuming = False
-        self.before_call: Callable[[str], Awaitable[None]] | None = None
-        """Awaited with a call's id just before its tool starts."""
         self.outbox: Outbox | None = None
         self.results = {result.call_id: result for result in replay.from_browser}
         self.cards: list[events.ApprovalRequest] = []
@@ -79,20 +90,27 @@ class Caller:
 
     def title(self, call: ToolCall) -> str | None:
         tool = self._tools.get(call.name)
-        return tool._arguments.notes.split(call.input)[0] if tool else None
+        return tool.arguments.notes.split(call.input)[0] if tool else None
 
-    async def resume(self, decisions: Sequence[Decision], *, trusted: bool) -> Events:
+    def is_own(self, decision: Decision) -> bool:
+        """Whether one of these tools asked. A framework may have another tool of the same name."""
+        id = decision.approval_id
+        # In an earlier release, a card that an agent's own code had asked for ran the tool too.
+        is_tools = is_tools_card(id) or (was_signed(decision) and not is_frameworks_card(id))
+        return is_tools and not is_subagents(decision) and decision.name in self._tools
+
+    async def resume(self, decisions: Sequence[Decision]) -> Events:
         """Act on the answers to the last pause that are about our own tools."""
-        self._resuming = True
+        decisions = list(filter(self.is_own, decisions))
+        if not all(has_mark(each.approval_id, self._marks[each.name]) for each in decisions):
+            raise not_this_agents(self._context, "Give each agent a name: RunConfig(name=...).")
+        self._resuming, trusted = True, self._context.is_trusted
         calls: list[tuple[ToolCall, Decision | None]] = []
         for decision in decisions:
-            tool = self._tools.get(decision.name)
-            call = ToolCall(decision.call_id, decision.name, decision._edited_input)
-            if tool is None or decision._is_subagents:
-                continue
+            call = ToolCall(decision.call_id, decision.name, decision.edited_input)
             if not decision.approved:
                 self._record(call, error=denial_text(decision.reason))
-            elif decision.verified or tool._needs_approval:
+            elif decision.verified or self._tools[call.name].needs_approval:
                 calls.append((call, decision))
         for shown in self._replay.asking:
             # Only a history keeps an approval from being used again, so without one, ask anew.
@@ -111,7 +129,7 @@ class Caller:
         for batch in [calls] if at_once > 1 else ([each] for each in calls):
             runs = [self._run_one(*each) for each in batch]
             tools = (self._tools.get(call.name) for call, _ in batch)
-            if len(runs) != 1 or any(tool and tool._arguments.for_run for tool in tools):
+            if len(runs) != 1 or any(tool and tool.arguments.for_run for tool in tools):
                 self.outbox = Outbox()
                 runs = [self.outbox.merge(runs, at_once)]
             async with aclosing(runs[0]) as results:
@@ -123,12 +141,12 @@ class Caller:
             tool = self._tools.get(call.name)
             if tool is None:
                 raise ToolError(f"There is no tool named {call.name!r}.", tools=list(self._tools))
-            if decision is not None and decision.edits.keys() - tool._editable:
-                raise ToolError(
-                    f"That edit of {call.name} is not allowed.", editable=tool._editable
-                )
-            arguments = tool._arguments.validate(call.input, self._run)
-            if tool._is_in_browser:
+            if (
+                tool.arguments.for_run
+            ):  # Such a call has a task of its own, so this goes no further.
+                _running.set((self, call))
+            arguments = self._arguments(tool, call, decision)
+            if tool.is_in_browser:
                 self.for_browser.append(events.browser_call(call.call_id, call.name, call.input))
                 return
             while pending := await self._gate(tool, call, arguments, decision):
@@ -138,7 +156,7 @@ class Caller:
                     call.input,
                     approval_id=pending.approval_id,
                     manifest=pending.manifest,
-                    editable=tool._editable,
+                    editable=tool.editable,
                 )
                 decision = None
                 if self._answerer.offers("approve"):
@@ -148,12 +166,16 @@ class Caller:
                     self.cards.append(card)
                     return
                 answer = {"toolCallId": call.call_id, "approved": decision.approved}
+                answer |= {"input": decision.edited_input} if decision.edits else {}
                 yield events.interaction_response(
                     pending.approval_id, answer | {"reason": decision.reason}
                 )
                 if not decision.approved:
                     self._record(call, error=denial_text(decision.reason))
                     return
+                if decision.edits:
+                    call = replace(call, input={**call.input, **decision.edits})
+                    arguments = self._arguments(tool, call, decision)
             async with aclosing(self._execute(tool, call, arguments)) as outputs:
                 async for event in outputs:
                     yield event
@@ -165,9 +187,16 @@ class Caller:
             else:
                 yield self._failure(call, error)
 
+    def _arguments(
+        self, tool: ToolSpec, call: ToolCall, decision: Decision | None
+    ) -> dict[str, Any]:
+        if decision is not None and decision.edits.keys() - tool.editable:
+            raise ToolError(f"That edit of {call.name} is not allowed.", editable=tool.editable)
+        return tool.arguments.validate(call.input, self._run)
+
     async def _gate(
         self,
-        tool: Tool[..., Any],
+        tool: ToolSpec,
         call: ToolCall,
         arguments: dict[str, Any],
         decision: Decision | None,
@@ -175,26 +204,33 @@ class Caller:
         """The card that must be answered before the call may run."""
 
         async def ask(hook: Hook) -> Any:
-            return await call_slow(hook, **tool._arguments.for_hook(hook, arguments))
+            return await call_slow(hook, **tool.arguments.for_hook(hook, arguments))
 
-        gate = tool._needs_approval
+        gate = tool.needs_approval
         if decision is None and not (await ask(gate) if callable(gate) else gate):
             return None
         # Built again after the answer: what was approved may no longer be what would happen.
-        manifest = plain(await ask(tool._manifest), self._limits) if tool._manifest else None
+        manifest = plain(await ask(tool.manifest), self._limits) if tool.manifest else None
         if decision and decision.verified and showed(decision, manifest, self._limits):
             return None
         input = plain(call.input, self._limits)
-        return PendingApproval(call.call_id, new_approval_id(), call.name, input, manifest)
+        return PendingApproval(
+            call.call_id, marked_approval_id(self._marks[call.name]), call.name, input, manifest
+        )
 
-    async def _execute(
-        self, tool: Tool[..., Any], call: ToolCall, arguments: dict[str, Any]
-    ) -> Events:
-        if self.before_call is not None:
-            await self.before_call(call.call_id)
-        if tool._arguments.for_run:  # Such a tool has a task of its own, so this goes no further.
-            _running.set((self, call))
-        output = await call_slow(tool._function, **arguments)
+    async def _execute(self, tool: ToolSpec, call: ToolCall, arguments: dict[str, Any]) -> Events:
+        context = self._context
+        was_started, context.started[call.call_id] = call.call_id in context.started, None
+        try:
+            if context.before_call is not None and not context.is_stopped:
+                await context.before_call()
+            if context.is_stopped:  # The agent may have swallowed its cancellation.
+                raise Abort("The turn has ended, so the tool was not started.")
+        except BaseException:
+            if not was_started:
+                context.started.pop(call.call_id, None)
+            raise
+        output = await call_slow(tool.function, **arguments)
         if inspect.isasyncgen(output) or inspect.isgenerator(output):
             values, output = Source(output), None
             try:
@@ -209,7 +245,9 @@ class Caller:
         """Only `True` approves: a "no" typed at a prompt is true as well."""
         answer = await self._answerer.put("approve", pending)
         if isinstance(answer.value, Decision):
-            return pending.approve() if answer.value.approved else pending.deny(answer.value.reason)
+            if answer.value.approved:
+                return replace(pending.approve(), edits=answer.value.edits)
+            return pending.deny(answer.value.reason)
         if not answer:
             return None
         return pending.approve() if answer.value is True else pending.deny()

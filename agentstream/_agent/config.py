@@ -6,9 +6,6 @@ from typing import Any
 
 from .._base.limits import DEFAULT_LIMITS, Limits
 from .._classifier import DEFAULT_POLICY, ErrorPolicy
-from .._translator import Translator
-from .._wire.request import ChatRequest
-from .interaction import Answerer, Interaction
 from .run import Run
 from .tools import Tool
 
@@ -23,6 +20,8 @@ class RunConfig:
 
     agent: Agent
     _: KW_ONLY
+    name: str | None = None
+    """Whose cards are whose. By default, the qualified name of the agent's function."""
     tools: Sequence[Tool[..., Any]] = ()
     errors: ErrorPolicy = DEFAULT_POLICY
     limits: Limits = DEFAULT_LIMITS
@@ -32,6 +31,8 @@ class RunConfig:
     def __post_init__(self) -> None:
         if not callable(self.agent):
             raise TypeError("agent must be a function such as `async def agent(run)`")
+        if not (self.name is None or (isinstance(self.name, str) and self.name)):
+            raise TypeError("name must be a string that is not empty")
         object.__setattr__(self, "tools", tuple(self.tools))
         names = set()
         for tool in self.tools:
@@ -40,17 +41,6 @@ class RunConfig:
             if tool.name in names:
                 raise ValueError(f"Two tools are named {tool.name!r}")
             names.add(tool.name)
-
-    def _run(
-        self,
-        request: ChatRequest,
-        context: Any,
-        interaction: Interaction | None,
-        translator: Translator,
-        owner: str | None = None,
-    ) -> Run:
-        answerer = Answerer(interaction, self.answer_timeout)
-        return Run(self.tools, self.limits, request, context, answerer, translator, owner)
 
 
 def as_config(agent: Agent | RunConfig) -> RunConfig:

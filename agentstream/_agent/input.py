@@ -1,13 +1,12 @@
 """One turn's input, from a script or from a browser."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, Self
 
-from .._approvals.decisions import with_decisions
-from .._wire.messages import new_message_id
-from .._wire.parts import UIMessage
-from .._wire.request import ChatRequest, Decision, check_message
+from .._wire.answers import Decision, decision_on
+from .._wire.messages import set_answer, shown_calls, with_own_parts
+from .._wire.request import ChatRequest, server_request, ui_message
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,36 +22,44 @@ class RunInput:
     decisions: Sequence[Decision] = ()
     context: Any = None
     """Anything that the agent and its tools need, such as the user."""
-    _request: ChatRequest = field(init=False, repr=False, compare=False)
+    _posted: ChatRequest | None = field(default=None, init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
-        given = self.messages
-        given = [{"role": "user", "content": given}] if isinstance(given, str) else given
-        messages = [ui_message(message, index) for index, message in enumerate(given)]
-        if self.decisions:
-            if not messages or messages[-1]["role"] != "assistant":
-                raise ValueError("With decisions, the last message must be the one that paused")
-            messages[-1] = with_decisions(messages[-1], self.decisions)
-        request = ChatRequest(
-            chat_id=None, messages=messages, decisions=list(self.decisions), _trusted=True
-        )
-        object.__setattr__(self, "_request", request)
+        request_of(self)  # So that bad input is refused here, and not when the run begins.
 
     @classmethod
     def from_request(cls, request: ChatRequest, *, context: Any = None) -> Self:
         """A browser's turn. Unlike a caller's own messages, its history is not trusted."""
         input = cls((), context=context)
-        parsed = {"messages": request.messages, "decisions": request.decisions, "_request": request}
+        parsed = {"messages": request.messages, "decisions": request.decisions, "_posted": request}
         for name, value in parsed.items():
             object.__setattr__(input, name, value)
         return input
 
 
-def ui_message(given: Any, index: int) -> UIMessage:
-    message = given
-    if isinstance(given, Mapping):
-        message = {"id": new_message_id(), **given}
-        if "parts" not in message and isinstance(message.get("content"), str):
-            message["parts"] = [{"type": "text", "text": message.pop("content")}]
-    check_message(message, f"messages[{index}]")
-    return dict(message)
+def request_of(input: RunInput) -> ChatRequest:
+    """As a page would post it, once a person had answered its cards."""
+    if input._posted is not None:
+        return input._posted
+    given = input.messages
+    given = [{"role": "user", "content": given}] if isinstance(given, str) else given
+    messages = [ui_message(message, index) for index, message in enumerate(given)]
+    if not input.decisions:
+        return server_request(None, messages)
+    if not messages or messages[-1]["role"] != "assistant":
+        raise ValueError("With decisions, the last message must be the one that paused")
+    messages[-1] = with_own_parts(messages[-1])
+    cards = {call.id: call for call in shown_calls(messages[-1]) if call.is_card}
+    decisions = []
+    for given_decision in input.decisions:
+        if (card := cards.pop(given_decision.call_id, None)) is None:
+            raise ValueError(
+                f"The last message has no open approval for {given_decision.call_id!r}"
+            )
+        set_answer(card, given_decision.approved, given_decision.reason)
+        public = {name: getattr(given_decision, name) for name in _GIVEN_FIELDS}
+        decisions.append(replace(decision_on(card), **public))
+    return server_request(None, messages, decisions=decisions)
+
+
+_GIVEN_FIELDS = ("name", "input", "approved", "reason", "manifest", "verified", "edits")

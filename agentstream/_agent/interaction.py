@@ -7,7 +7,7 @@ import anyio
 
 from .._base.log import log
 from .._base.tasks import call, call_slow, logged, run_shielded
-from .._wire.request import PendingApproval
+from .._wire.answers import PendingApproval
 
 _SECONDS_TO_WITHDRAW = 5
 

@@ -9,7 +9,7 @@ from .._base.limits import Limits
 from .._base.values import plain
 from .._wire.browser import canonical
 from .._wire.messages import QUESTION_TOOL
-from .._wire.request import ChatRequest
+from .._wire.request import ChatRequest, calls_of
 from .interaction import Answer
 from .open_calls import ToolCall
 
@@ -22,9 +22,9 @@ class PageQuestions:
 
     def __init__(self, request: ChatRequest, limits: Limits, *, believed: bool) -> None:
         self._limits = limits
-        self._shown = {call.id: call for call in request._calls if call.is_question}
+        self._shown = {call.id: call for call in calls_of(request) if call.is_question}
         # A call that is not believed is made again, perhaps under another id.
-        self._askers = {call.wire_id: call for call in request._calls if believed}
+        self._askers = {call.wire_id: call for call in calls_of(request) if believed}
         self._asked: set[str] = set()
 
     def ask(self, input: dict[str, Any], asker: ToolCall | None) -> Answer | events.Event:

@@ -1,37 +1,31 @@
 """An agent starts from its top after a pause. A call that it repeats gets its earlier result.
 
-Those results come back from the browser. So each pause carries a signed receipt for the results
-that the server produced, and without a matching receipt none is believed. At a card, the receipt
-ends the approval id. At a pause for the browser, it is in the message's metadata.
+Without a history, those results come back from the browser. So at each pause the record is given a
+receipt, a digest of the results that the server produced, and without a match none is believed.
 """
 
 import hashlib
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from .._approvals.ids import unsigned
-from .._base.errors import RequestError
 from .._base.limits import Limits
 from .._base.values import plain
+from .._wire.answers import ToolOutput
 from .._wire.arguments import unedited
 from .._wire.browser import canonical, same_in_browser
-from .._wire.messages import DENIED_TEXT, ShownCall, as_object, shown_calls
+from .._wire.messages import DENIED_TEXT, ShownCall, shown_calls
 from .._wire.parts import UIMessage
-from .._wire.request import Card, ChatRequest, ToolOutput
+from .._wire.request import ChatRequest, calls_of, context_of
 from .open_calls import ToolCall
-from .tools import Tool
+from .tools import ToolSpec
 
 _ASKING = "It waits for the answer to its question."
 
 
 class Replay:
-    def __init__(
-        self, request: ChatRequest, tools: Sequence[Tool[..., Any]], limits: Limits
-    ) -> None:
-        self._request = request
-        self._tool_names = {tool.name for tool in tools if not tool._is_in_browser}
-        self._editable = {tool.name: tool._editable for tool in tools}
+    def __init__(self, request: ChatRequest, tools: Mapping[str, ToolSpec], limits: Limits) -> None:
+        self._tool_names = {name for name, tool in tools.items() if not tool.is_in_browser}
+        self._editable = {name: tool.editable for name, tool in tools.items()}
         self._limits = limits
         self._known: list[ToolOutput] = []
         """Results that this server produced."""
@@ -39,16 +33,19 @@ class Replay:
         self.asking: list[ShownCall] = []
         """The calls whose tools paused on a question, and so must run again."""
 
-        calls = request._calls
+        calls, context = calls_of(request), context_of(request)
         shown, asking = self._results_in(calls), self._asking_in(calls)
-        if request._trusted:
+        if context.is_trusted:
             shown += (_output(call) for call in calls if call.status == "interrupted")
-        self.believed = request._trusted or self._has_receipt([*shown, *map(_as_asking, asking)])
+        claimed = map(self._digest, [*shown, *map(_as_asking, asking)])
+        self.believed = context.is_trusted or bool(
+            context.receipt and context.receipt == _receipt(claimed)
+        )
         if self.believed:
             self.asking = asking
             for result in shown:
                 self.keep(result, replayable=True)
-        in_browser = {tool.name for tool in tools} - self._tool_names
+        in_browser = tools.keys() - self._tool_names
         self.from_browser = [_output(c) for c in calls if c.has_result and c.name in in_browser]
         for result in self.from_browser:
             self._unclaimed.setdefault(result.call_id, []).append(result)
@@ -78,20 +75,6 @@ class Replay:
         )
         return _receipt([*(digest for digest in shown if digest in known), *waiting])
 
-    def signed(self, receipt: str, message_id: str) -> str | None:
-        signer = self._request._signer
-        return signer.sign(receipt, _subject(message_id)) if signer else None
-
-    def _has_receipt(self, results: list[ToolOutput]) -> bool:
-        request, message = self._request, self._request.continued
-        receipts = {d.approval_id.rpartition(".")[2] for d in request.decisions if d.verified}
-        signed = as_object(message.get("metadata")).get("receipt") if message else None
-        if message and request._signer and isinstance(signed, str):
-            with suppress(RequestError):
-                request._signer.verify(signed, _subject(message["id"]))
-                receipts.add(unsigned(signed))
-        return bool(receipts) and _receipt(map(self._digest, results)) in receipts
-
     def _results_in(self, calls: Iterable[ShownCall]) -> list[ToolOutput]:
         ours = (call for call in calls if call.name in self._tool_names and not call.parent_id)
         return [_output(call) for call in ours if call.has_result]
@@ -117,11 +100,6 @@ def _output(call: ShownCall) -> ToolOutput:
 
 def _as_asking(call: ShownCall) -> ToolOutput:
     return ToolOutput(call.id, call.name, call.input, error=_ASKING)
-
-
-def _subject(message_id: str) -> Card:
-    """No call has an empty name, so a receipt cannot pass for an approval."""
-    return Card(message_id, "", None, "receipt")
 
 
 def _receipt(digests: Iterable[bytes]) -> str:

@@ -5,9 +5,9 @@ from typing import Any, Self
 
 from .._base.errors import Failure
 from .._translator import Outcome, Translator
+from .._wire.answers import PendingApproval
 from .._wire.messages import text_of
 from .._wire.parts import AgentLinkData, AgentTaskData, UIMessage
-from .._wire.request import PendingApproval
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -57,19 +57,19 @@ class RunResult:
     pending_approvals: list[PendingApproval]
     snapshot: Snapshot
 
-    @classmethod
-    def _of(cls, ended: Translator, messages: list[UIMessage]) -> Self:
-        assert ended.outcome is not None
-        message = ended.record().message
-        return cls(
-            outcome=ended.outcome,
-            failure=ended.failure,
-            message=message,
-            messages=list(messages),
-            pending_approvals=ended.pending_approvals(),
-            snapshot=Snapshot._of(message, ended.usage),
-        )
-
     @property
     def text(self) -> str:
         return text_of(self.message)
+
+
+def result_of(ended: Translator) -> RunResult:
+    assert ended.outcome is not None and ended.request is not None
+    message, history = ended.record().message, ended.request.history
+    return RunResult(
+        outcome=ended.outcome,
+        failure=ended.failure,
+        message=message,
+        messages=[*history, message] if message["parts"] else list(history),
+        pending_approvals=ended.pending_approvals(),
+        snapshot=Snapshot._of(message, ended.usage),
+    )

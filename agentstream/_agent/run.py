@@ -1,23 +1,55 @@
-"""What an agent is given: its input, its tools and a way to ask."""
+"""What an agent is given, and the events of its run: the answered approvals, then its own."""
 
+import inspect
 import secrets
-from collections.abc import AsyncIterator, Awaitable, Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import (
+    AsyncGenerator,
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Iterable,
+    Iterator,
+    Mapping,
+    Sequence,
+)
+from contextlib import aclosing, suppress
+from typing import Any, Protocol
 
 from .. import events
 from .._base.errors import Failure
+from .._base.iterate import Source
 from .._base.limits import Limits
+from .._base.tasks import is_failure
 from .._translator import Translator
-from .._wire.messages import Ongoing
+from .._wire.answers import Decision, ToolOutput, wire_id_of
+from .._wire.messages import UNCONFIRMED_TEXT, shown_calls
 from .._wire.parts import UIMessage
-from .._wire.request import ChatRequest, Decision, ToolOutput
+from .._wire.repair import as_ongoing
+from .._wire.request import calls_of
 from .arguments import GivenToTools
-from .calling import Caller, Events, Paused
-from .interaction import Answer, Answerer, Question
+from .calling import Caller, Events, Paused, is_pause
+from .echo import Echo
+from .interaction import Answer, Answerer, Interaction, Question
+from .names import mark_of, name_of
 from .open_calls import OpenCalls, ToolCall
 from .questions import PageQuestions
 from .replay import Replay
-from .tools import Tool
+from .tools import Tool, specs_of
+
+
+class _Config(Protocol):
+    """A `RunConfig`, whose agent is a function of `Run`."""
+
+    @property
+    def agent(self) -> Callable[[Any], Any]: ...
+    @property
+    def name(self) -> str | None: ...
+    @property
+    def tools(self) -> Sequence[Tool[..., Any]]: ...
+    @property
+    def limits(self) -> Limits: ...
+    @property
+    def answer_timeout(self) -> float | None: ...
 
 
 class Run(GivenToTools):
@@ -25,35 +57,52 @@ class Run(GivenToTools):
 
     def __init__(
         self,
-        tools: Sequence[Tool[..., Any]],
-        limits: Limits,
-        request: ChatRequest,
-        context: Any,
-        answerer: Answerer,
+        config: _Config,
         translator: Translator,
-        owner: str | None,
+        *,
+        context: Any,
+        interaction: Interaction | None,
+        owner: str | None = None,
+        chat_owner: str | None = None,
     ) -> None:
+        request, turn, limits = translator.request, translator.context, config.limits
+        assert request is not None
         self.request = request
+        self.id: str = turn.desk.turn_id if turn.desk else secrets.token_hex(12)
+        """Names this turn, also after another worker has taken it over. A key for billing."""
         self.context = context
         """`RunInput.context`, or under `ChatApp` the HTTP request or the `context` of its `run`."""
         self.owner = owner
-        """Whose turn this is, under a `ChatApp` with `history`."""
-        self.chat_owner: str | None = None
+        """Who asked for this turn, under a `ChatApp` with `history`."""
+        self.chat_owner = chat_owner
         """Who began the chat. In a shared chat, `owner` may be someone else."""
-        self.tools = tools
-        self._answerer = answerer
-        names = [tool.name for tool in tools]
-        self._replay = Replay(request, tools, limits)
-        self._caller = Caller(self, tools, limits, self._answerer, self._replay)
-        self._open_calls = OpenCalls(names)
-        believed = self._replay.believed
-        self._questions = (
-            PageQuestions(request, limits, believed=believed) if answerer.is_page else None
-        )
-        self._unclosed: set[Events] = set()
-        """An agent that is closed at a `yield` does not close what it was iterating."""
+        self.tools = config.tools
+        self._agent = config.agent
         self._translator = translator
         self._recorder = translator.record()
+        self._answerer = Answerer(interaction, config.answer_timeout)
+        tools = specs_of(config.tools)
+        marks = {
+            name: mark_of(config.name)
+            if config.name
+            else mark_of(name_of(config.agent), name_of(tool.function))
+            for name, tool in tools.items()
+        }
+        self._replay = Replay(request, tools, limits)
+        self._caller = Caller(self, tools, marks, turn, limits, self._answerer, self._replay)
+        self._open_calls = OpenCalls(list(tools))
+        self._questions = None
+        if self._answerer.is_page:
+            self._questions = PageQuestions(request, limits, believed=self._replay.believed)
+        self._unclosed: set[Events] = set()
+        """An agent that is closed at a `yield` does not close what it was iterating."""
+
+        # Of the calls from earlier turns, only those that are to run now have surely not begun.
+        to_run = {wire_id_of(each) for each in request.decisions if self._caller.is_own(each)}
+        turn.own_tools = tools.keys()
+        for call in calls_of(request):
+            if call.status in ("running", "answered") and call.wire_id not in to_run:
+                turn.started[call.id] = None
 
     @property
     def text(self) -> str:
@@ -63,8 +112,12 @@ class Run(GivenToTools):
     @property
     def messages(self) -> list[UIMessage]:
         """The conversation up to this moment, with all that the agent has yielded."""
-        answer = self._recorder.message
-        return Ongoing([*self.request.history, answer] if answer["parts"] else self.request.history)
+        answer, history = self._recorder.message, self.request.history
+        if not answer["parts"]:
+            return list(history)
+        if self._translator.ended:
+            return [*history, answer]
+        return as_ongoing([*history, answer], self._translator.context.unconfirmed)
 
     @property
     def decisions(self) -> Sequence[Decision]:
@@ -75,6 +128,11 @@ class Run(GivenToTools):
     def usage(self) -> Mapping[str, Any]:
         """This turn's usage so far, with the keys of the `usage` events."""
         return self._translator.usage
+
+    @property
+    def usage_complete(self) -> bool:
+        """In `on_finish`, false if a Stop or a kill may have cut `usage` short."""
+        return not self._translator.was_interrupted
 
     @property
     def failure(self) -> Failure | None:
@@ -154,18 +212,65 @@ class Run(GivenToTools):
         self._caller.for_browser.append(answer)
         raise Paused
 
-    def _pause(self) -> Iterator[events.Event]:
-        """The requests with which the run ends."""
-        caller = self._caller
-        if not caller.is_pausing:
-            return
-        receipt = self._replay.receipt(self._recorder.message, caller.asking)
-        for card in caller.cards:
-            yield card | {"approvalId": f"{card['approvalId']}.{receipt}"}
-        needs_receipt = caller.for_browser and self.tools and not self.request._trusted
-        if needs_receipt and (signed := self._replay.signed(receipt, self._translator.message_id)):
-            yield events.metadata({"receipt": signed})
-        yield from caller.for_browser
+    def _ending(self) -> Iterator[events.Event]:
+        """The requests with which the run pauses, or else what became of unconfirmed answers."""
+        caller, turn = self._caller, self._translator.context
+        if caller.is_pausing:
+            if self.tools and not turn.is_trusted:
+                turn.receipt = self._replay.receipt(self._recorder.message, caller.asking)
+            yield from (*caller.cards, *caller.for_browser)
+        elif unused := {wire_id_of(d) for d in turn.unconfirmed if d.approved and caller.is_own(d)}:
+            for call in list(shown_calls(self._recorder.message)):
+                if call.status == "answered" and call.wire_id in unused:
+                    yield events.tool_result(call.id, UNCONFIRMED_TEXT, is_error=True)
+
+    def _is_partly_answered(self) -> bool:
+        """Some cards still wait, and a model cannot go on from a call without a result."""
+        waiting = {call.name for call in calls_of(self.request) if call.status == "asking"}
+        is_answer = self.request.decisions or self.request.tool_outputs or self._replay.asking
+        return bool(is_answer) and any(tool.name in waiting for tool in self.tools)
+
+
+async def run_events(
+    run: Run, first: Iterable[events.Event] = (), *, starts_agent: bool = True
+) -> AsyncGenerator[Any, None]:
+    see = run._open_calls.see
+    for early in first:
+        yield early
+    async with aclosing(run._caller.resume(run.request.decisions)) as results:
+        async for result in results:
+            yield see(result)
+
+    if starts_agent and not (run._caller.is_pausing or run._is_partly_answered()):
+        source: Source[Any] = Source([])
+        echo, failure = Echo(run.request), None
+        try:
+            produced: Any = run._agent(run)
+            if inspect.iscoroutine(produced):
+                produced = await produced
+            source = Source([produced] if isinstance(produced, str) else produced or [])
+            async for event in source:
+                if echo.is_over:
+                    yield see(event)
+                else:
+                    for each in echo.sift(event):
+                        yield see(each)
+        except BaseException as error:
+            if not (is_pause(error) or is_failure(error)):
+                raise
+            failure = None if is_pause(error) else error
+        finally:
+            while run._unclosed:
+                with suppress(RuntimeError):  # It is running in a task of the agent's own.
+                    await run._unclosed.pop().aclose()
+            await source.aclose()
+        for event in echo.release():
+            yield see(event)
+        if failure is not None:
+            raise failure
+
+    for event in run._ending():
+        yield event
 
 
 def _question(text: str, choices: Iterable[str] = ()) -> Question:

@@ -14,10 +14,11 @@ from .._translator import Translator, flatten
 from .._turn.turn import TextWriter, Turn
 from .._wire.parts import Part
 from .config import Agent, RunConfig, as_config
-from .input import RunInput
+from .input import RunInput, request_of
 from .interaction import Interaction
-from .result import RunResult
-from .source import FULLEST_VERSION, run_events
+from .result import RunResult, result_of
+from .run import Run, run_events
+from .source import FULLEST_VERSION
 
 
 class Signal(Protocol):
@@ -45,17 +46,17 @@ async def run_agent(
         raise TypeError("input must be a RunInput")
     if signal is not None and not inspect.iscoroutinefunction(signal.wait):
         raise TypeError("signal must be an anyio or asyncio event")
-    config, request = as_config(config), input._request
+    config, request = as_config(config), request_of(input)
     translator = Translator(
         request=request, sdk_version=FULLEST_VERSION, errors=config.errors, limits=config.limits
     )
-    run = config._run(request, input.context, interaction, translator)
-    events = run_events(config, run)
+    run = Run(config, translator, context=input.context, interaction=interaction)
+    events = run_events(run)
     if on_progress is not None:
         events = _observed(events, on_progress, config.limits)
     turn = Turn(events, translator)
     await turn.run(_NoPage(turn, signal), *([] if signal is None else [signal.wait]))
-    return RunResult._of(translator, run.messages)
+    return result_of(translator)
 
 
 @dataclass(frozen=True, slots=True)

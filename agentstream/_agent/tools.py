@@ -3,6 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any, Generic, ParamSpec, TypeVar, overload
 
 from .arguments import Arguments
@@ -14,20 +15,35 @@ Hook = Callable[..., Any]
 """Sync or async. It gets those of the tool's validated arguments that it names."""
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ToolSpec:
+    """What it takes to gate and run a tool."""
+
+    function: Callable[..., Any]
+    needs_approval: bool | Hook
+    manifest: Hook | None
+    arguments: Arguments
+    editable: list[str]
+
+    @property
+    def is_in_browser(self) -> bool:
+        return self.function is _in_browser
+
+
 class _SignatureUnlessGated:
     """Every framework reads a signature to make a tool of its own, which would run with no card."""
 
     def __get__(self, tool: "Tool[..., Any] | None", _: type) -> inspect.Signature | None:
         if tool is None:
             return None
-        if tool._needs_approval:
+        if tool._spec.needs_approval:
             raise TypeError(
                 f"{tool.name} needs approval, and a framework's agent would run it without asking. "
                 "List it in RunConfig(tools=...) and run it with run.call_tools(). Or give the "
                 "framework the plain function, with its own approval: HumanInTheLoopMiddleware in "
                 "LangChain, or Tool(requires_approval=True) in Pydantic AI."
             )
-        return inspect.signature(tool._function)
+        return inspect.signature(tool._spec.function)
 
 
 class Tool(Generic[P, R]):
@@ -54,15 +70,17 @@ class Tool(Generic[P, R]):
         self.name: str = name or getattr(named, "__name__", type(named).__name__)
         self.description: str = description or inspect.getdoc(named) or ""
         self._function = function
-        self._needs_approval = manifest is not None if needs_approval is None else needs_approval
-        self._manifest = manifest
-        self._is_in_browser = function is _in_browser
-        self._arguments = _arguments(self.name, function, _input_schema, note)
-        self._editable = [editable] if isinstance(editable, str) else list(editable)
-        if unknown := set(self._editable).difference(self._arguments.names):
+        self._spec = spec = ToolSpec(
+            function=function,
+            needs_approval=manifest is not None if needs_approval is None else needs_approval,
+            manifest=manifest,
+            arguments=_arguments(self.name, function, _input_schema, note),
+            editable=[editable] if isinstance(editable, str) else list(editable),
+        )
+        if unknown := set(spec.editable).difference(spec.arguments.names):
             raise ValueError(f"{self.name} has no argument {min(unknown)!r} to make editable")
-        for hook in filter(callable, (self._needs_approval, manifest)):
-            self._arguments.check_hook(hook)
+        for hook in filter(callable, (spec.needs_approval, manifest)):
+            spec.arguments.check_hook(hook)
 
     @staticmethod
     def from_schema(
@@ -98,13 +116,17 @@ class Tool(Generic[P, R]):
     @property
     def input_schema(self) -> dict[str, Any]:
         """The JSON Schema of its arguments, for the model."""
-        return self._arguments.schema
+        return self._spec.arguments.schema
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self._function(*args, **kwargs)
 
     def __repr__(self) -> str:
         return f"<tool {self.name}>"
+
+
+def specs_of(tools: Iterable[Tool[..., Any]]) -> dict[str, ToolSpec]:
+    return {tool.name: tool._spec for tool in tools}
 
 
 def _in_browser(**arguments: Any) -> None:

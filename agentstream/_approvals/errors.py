@@ -1,11 +1,19 @@
 """What a person is told when an answer cannot be acted on."""
 
 from .._base.errors import AgentError, RequestError
+from .._wire.context import TurnContext
 
 
-def approval_expired() -> AgentError:
+def not_this_agents(context: TurnContext, advice: str) -> AgentError:
+    """For a source that was given the answers to another agent's cards, and has used none."""
+    if context.desk is not None:
+        context.desk.give_back()
+    return approval_expired(f"Another agent, or another version of this one, asked. {advice}")
+
+
+def approval_expired(detail: str | None = None) -> AgentError:
     line = "This approval is no longer pending. Ask for the action again."
-    return AgentError(line, code="approval_expired")
+    return AgentError(line, code="approval_expired", detail=detail)
 
 
 def approval_unverified(detail: str) -> AgentError:
@@ -20,3 +28,8 @@ def passed_over() -> RequestError:
 
 def already_answered() -> RequestError:
     return RequestError("This approval was already answered.", status_code=409)
+
+
+def of_another_agent() -> RequestError:
+    line = "Another agent asked for this approval, so nothing was run."
+    return RequestError(line, status_code=409)

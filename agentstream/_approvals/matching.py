@@ -1,29 +1,29 @@
 """Is this what was approved? Ties a person's answers to the cards that asked for them."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
 from .._base.limits import DEFAULT_LIMITS, Limits
 from .._base.values import plain
+from .._wire.answers import Decision, decision_on
 from .._wire.arguments import unwrap
 from .._wire.browser import canonical, same_in_browser
 from .._wire.messages import ShownCall, shown_calls
-from .._wire.request import ChatRequest, Decision
+from .._wire.request import ChatRequest, calls_of, context_of
 from ..events import ApprovalRequest
-from .decisions import decision_on
-
-Traits = dict[str, str]
-Functions = Mapping[str, Callable[..., Any] | None]
-"""An agent's tools, by name."""
 
 _NOT_ANSWERED = "The request for approval was not answered."
 
 
 def read_answers(request: ChatRequest) -> dict[str, Decision]:
-    """An answer for each card of the continued pause, by approval id. Silence is a denial."""
-    return _unanswered(request._calls) | {d.approval_id: d for d in request.decisions}
+    """An answer for each card of the continued pause, by approval id. Silence is a denial.
+
+    Those that are not `verified` are among them, so the caller must hold each against its own run.
+    """
+    answers = (*context_of(request).unconfirmed, *request.decisions)
+    return _unanswered(calls_of(request)) | {answer.approval_id: answer for answer in answers}
 
 
 def is_about(decision: Decision, name: str, input: Any) -> bool:
@@ -38,20 +38,6 @@ def showed(decision: Decision, manifest: Any, limits: Limits = DEFAULT_LIMITS) -
 def is_unchanged(shown: Any, manifest: Any, limits: Limits = DEFAULT_LIMITS) -> bool:
     """Whether a manifest that was built again is the one that a card showed."""
     return same_in_browser(shown, plain(manifest, limits))
-
-
-def traits_of(name: str | None, tools: Functions) -> Traits:
-    """What tells an agent from another, and stays the same when it is built again."""
-    traits = {"name": name} if name else {}
-    for tool, function in tools.items():
-        if qualified := getattr(function, "__qualname__", None):
-            traits[f"tool {tool}"] = f"{function.__module__}.{qualified}"
-    return traits
-
-
-def is_same_agent(asked: Traits, answered: Traits) -> bool:
-    """A trait that one side lacks proves nothing: names and tools may be set as an agent runs."""
-    return all(answered.get(key, trait) == trait for key, trait in asked.items())
 
 
 def key_of_cards(request: ChatRequest, cards: Iterable[ApprovalRequest]) -> str:

@@ -1,4 +1,4 @@
-"""Tasks that a generator can own. It cannot hold a task group, since it would yield inside it."""
+"""Tasks outside any task group: for a generator, which would yield inside one, and for chores."""
 
 import asyncio
 import contextvars
@@ -8,7 +8,7 @@ from typing import Any
 
 import anyio
 
-from .tasks import Work, on_asyncio
+from .tasks import Work, logged, on_asyncio
 
 _SECONDS_TO_CANCEL_AGAIN = 3.0
 
@@ -55,3 +55,31 @@ def door_from_threads() -> Callable[[Callable[[], object]], object]:
 
 def _trio() -> Any:
     return import_module("trio.lowlevel")
+
+
+class Background:
+    """Tasks that nobody waits for. One that fails is logged."""
+
+    def __init__(self) -> None:
+        self._running: set[object] = set()
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._running)
+
+    def start(self, work: Work, *, is_for_all: bool = False) -> None:
+        """One that `is_for_all` requests gets none of this request's context variables."""
+
+        async def run() -> None:
+            try:
+                with logged("A background task"):
+                    await work()
+            finally:
+                self._running.discard(task)
+
+        context = contextvars.Context() if is_for_all else contextvars.copy_context()
+        if on_asyncio():
+            task: object = asyncio.create_task(run(), context=context)
+        else:
+            task = _trio().spawn_system_task(run, context=context)
+        self._running.add(task)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .limits import DEFAULT_LIMITS
+from .log import log
 from .values import plain
 
 
@@ -90,6 +91,16 @@ class RequestError(ValueError):
     def __init__(self, message: str, *, status_code: int = 400) -> None:
         super().__init__(message)
         self.status_code = status_code
+
+
+class StoreError(Exception):
+    """A store or a history cannot be reached, or is full. A write may or may not have been made."""
+
+
+def store_unavailable(error: StoreError) -> RequestError:
+    log.error("A request was refused: %s", error)
+    line = "The chat's store is unavailable right now. Try again in a moment."
+    return RequestError(line, status_code=503)
 
 
 class EventError(ValueError):

@@ -34,14 +34,14 @@ class Expiring(Generic[T]):
         self._size = 0
         self._lock = threading.Lock()  # A process may run several event loops.
 
-    def put(self, key: str, value: T, size: int = 0) -> T | None:
+    def put(self, key: str, value: T, size: int = 0, ttl: float | None = None) -> T | None:
         """Returns the value that this one replaces."""
         if size > self._max_bytes:
             raise limit_reached(f"limit of {self._max_bytes} bytes for a paused run (max_bytes)")
         with self._lock:
             self._trim()
             replaced = self._remove(key)
-            self._entries[key] = _Entry(value, size, time.monotonic() + self._ttl)
+            self._entries[key] = _Entry(value, size, time.monotonic() + (ttl or self._ttl))
             self._size += size
             self._trim()
         return replaced
@@ -49,7 +49,13 @@ class Expiring(Generic[T]):
     def peek(self, key: str) -> T | None:
         with self._lock:
             self._trim()
-            return entry.value if (entry := self._entries.get(key)) else None
+            entry = self._entries.get(key)
+            return entry.value if entry and time.monotonic() < entry.expiry else None
+
+    def clear(self) -> None:
+        with self._lock:
+            self._entries.clear()
+            self._size = 0
 
     def take(self, key: str) -> T | None:
         with self._lock:

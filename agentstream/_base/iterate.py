@@ -127,8 +127,12 @@ class Closing(AsyncGenerator[T, None]):
     """
 
     def __init__(
-        self, generator: AsyncGenerator[T, None], clean_up: Callable[[], Awaitable[None]]
+        self,
+        generator: AsyncGenerator[T, None],
+        clean_up: Callable[[], Awaitable[None]],
+        *arguments: object,
     ) -> None:
+        self.arguments = arguments
         self._generator = generator
         self._clean_up = clean_up
 
@@ -144,3 +148,11 @@ class Closing(AsyncGenerator[T, None]):
     async def aclose(self) -> None:
         await self._generator.aclose()
         await self._clean_up()
+
+
+def arguments_of(iterable: object) -> Iterable[object]:
+    """What a generator that has not begun was called with."""
+    if isinstance(iterable, Closing):
+        return iterable.arguments
+    frame = getattr(iterable, "ag_frame", None) or getattr(iterable, "gi_frame", None)
+    return list(frame.f_locals.values()) if frame else ()

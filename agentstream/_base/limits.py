@@ -20,7 +20,9 @@ class Limits:
     stream_bytes: int = 64 * MIB
     """One answer that `ChatApp` stores."""
     chat_bytes: int = 32 * MIB
-    """All that a history holds of one chat. Past it, the chat takes no new question."""
+    """All the messages that a history holds of one chat. Past it, the chat takes no question."""
+    chat_file_bytes: int = 256 * MIB
+    """All the files of one chat, as `data:` URLs. Past it, the chat takes no further file."""
 
     def __post_init__(self) -> None:
         for limit in fields(self):

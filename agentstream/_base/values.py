@@ -4,6 +4,7 @@ import base64
 import dataclasses
 import math
 import os
+import re
 from collections.abc import Collection, Mapping, Set
 from contextlib import suppress
 from datetime import date, time, timedelta
@@ -264,3 +265,12 @@ def _unused(name: str, *taken: Mapping[Any, Any]) -> str:
     while any(name in names for names in taken):
         name += "_"
     return name
+
+
+def as_number(value: Any) -> int | float | None:
+    """A finite number, also one that is written as a string."""
+    if type(value) is str and re.fullmatch(
+        r"\s*-?[0-9]{1,18}(\.[0-9]{1,30})?([eE]-?[0-9]{1,2})?\s*", value
+    ):
+        value = int(value) if value.strip().lstrip("-").isdigit() else float(value)
+    return value if type(value) is int or (type(value) is float and math.isfinite(value)) else None

@@ -13,11 +13,10 @@ from io import BufferedReader
 from itertools import chain
 from typing import cast, get_args
 
-from .._approvals.decisions import parse_request
 from .._base.errors import RequestError
 from .._base.limits import DEFAULT_LIMITS
 from .._wire.parts import SdkVersion
-from .._wire.request import ChatRequest
+from .._wire.request import ChatRequest, read_body
 
 _CHUNK_BYTES = 1 << 16
 
@@ -68,10 +67,10 @@ def read_request(path: str) -> tuple[bytes, ChatRequest]:
         for chunk in chunks:
             read += chunk
             if len(read) > DEFAULT_LIMITS.request_bytes:
-                break  # Enough for `parse_request` to refuse it.
+                break  # Enough for `read_body` to refuse it.
     body = bytes(read)
     try:
-        return body, parse_request(body)
+        return body, read_body(body)
     except RequestError as error:
         raise CommandError(f"--request {path}: {error}") from None
 

@@ -128,6 +128,9 @@ class Calls:
             self._ledger.move(call, DENIED)
             self._out.append({"type": "tool-output-denied", "toolCallId": call.wire_id})
 
+    def park(self, call: Call) -> None:
+        self._write(call, _output(call, {"status": "waiting"}), call.provider_executed)
+
     def abandon(self, call: Call, *, may_have_run: bool = False) -> None:
         """Close a call that has no result, or its part would spin for ever."""
         if call.state in (DRAFT, STREAMING):

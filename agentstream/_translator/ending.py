@@ -9,7 +9,7 @@ from .._base.values import TooLarge, plain
 from .._wire.messages import as_object
 from .._wire.parts import FinishReason, Part, SdkVersion, UIMessage
 from .reading import Fields
-from .usage import added, zeroed
+from .usage import added, with_numbers, zeroed
 
 Outcome = Literal["success", "paused", "aborted", "failed", "cancelled", "crashed"]
 
@@ -82,6 +82,7 @@ class Ending:
         return _FINISH_REASONS.get(self._stop_reason or "") == "content-filter"
 
     def usage(self, event: Fields) -> None:
+        event = with_numbers(event)
         self._reported = added(self._reported, event) if event.pop("incremental", False) else event
         self._state_usage()
 

@@ -1,15 +1,13 @@
 """Every call of the message, and which of them an id means. It writes no parts."""
 
 from collections.abc import Iterable
-from itertools import count
 from typing import Any
 
-from .._approvals.ids import unsigned
 from .._base.errors import EventError
+from .._wire.answers import Decision, wire_id_of
 from .._wire.arguments import is_placeholder
-from .._wire.messages import CallStatus, ShownCall, as_object, tool_name, wire_id
+from .._wire.messages import CallStatus, ShownCall, as_object, own_approval_id, tool_name, wire_id
 from .._wire.parts import UIMessage
-from .._wire.request import Decision
 from .call import (
     ABANDONED,
     APPROVED,
@@ -62,7 +60,7 @@ class Ledger:
         """For each id in doubt, the name and input that the agent itself gave."""
         self._may_return: dict[Call, None] = {}
         self.wire_ids: set[str] = set()
-        self._approval_ids: set[str] = set()
+        self.approval_ids: set[str] = set()
         self._uses: dict[str, int] = {}
         self._left_behind: list[Call] = []
 
@@ -169,11 +167,7 @@ class Ledger:
                 if id := part.get("toolCallId"):
                     self.wire_ids.add(str(id))
                     if "approval" in part:
-                        self._approval_ids.add(str(as_object(part["approval"]).get("id")))
-
-    def unused_approval_id(self, id: str) -> str:
-        ids = (wire_id(id, use) for use in count(1))
-        return next(each for each in ids if each not in self._approval_ids)
+                        self.approval_ids.add(str(as_object(part["approval"]).get("id")))
 
     def load(self, calls: list[ShownCall]) -> None:
         """Take up the calls of a message that this turn continues. Its last step is step 0."""
@@ -183,6 +177,8 @@ class Ledger:
                 call.id = self.key_for(call.parent_id, call.id)
             self.by_id[call.id] = call
             self.wire_ids.add(call.wire_id)
+            if call.wire_approval_id:
+                self.approval_ids.add(call.wire_approval_id)
             self._left_behind.append(call)
             if shown.in_last_step:
                 self.in_step.append(call)
@@ -206,12 +202,12 @@ class Ledger:
         return [call for call in calls if call in self.open]
 
     def doubt(self, decisions: list[Decision]) -> None:
-        """The loaded calls came from the request and may be forged, so never sign them."""
+        """The loaded calls came from the request and may be forged, so no card may rest on them."""
         self.stated = {id: Call(id, UNKNOWN_TOOL) for id in self.by_id}
         keys = {call.wire_id: id for id, call in self.by_id.items()}
         for decision in decisions:
-            id = keys.get(decision._wire_id or "", decision.call_id)
-            self.stated[id] = Call(id, decision.name, input=decision._edited_input)
+            id = keys.get(wire_id_of(decision), decision.call_id)
+            self.stated[id] = Call(id, decision.name, input=decision.edited_input)
 
 
 def _carried_call(shown: ShownCall) -> Call:
@@ -230,7 +226,7 @@ def _carried_call(shown: ShownCall) -> Call:
         title=part["title"] if isinstance(part.get("title"), str) else None,
         dynamic=part["type"] == "dynamic-tool",
         flagged=part.get("providerExecuted") is True,
-        approval_id=shown.approval_id and unsigned(shown.approval_id),
+        approval_id=shown.approval_id and own_approval_id(shown.approval_id),
         wire_approval_id=shown.approval_id,
         manifest=shown.manifest,
         reason=shown.reason,

@@ -4,11 +4,12 @@ from collections.abc import Container
 from dataclasses import dataclass
 from typing import Any
 
+from .._wire.answers import Card, PendingApproval
 from .._wire.arguments import is_placeholder
 from .._wire.browser import same_in_browser
+from .._wire.context import CardDesk, Question, TurnContext
 from .._wire.messages import DENIED_TEXT
 from .._wire.parts import Part, SdkVersion, ToolApprovalResponse
-from .._wire.request import Card, CardSigner, PendingApproval
 from .call import (
     APPROVED,
     DENIED,
@@ -37,14 +38,15 @@ class Pauses:
     _calls: Calls
     _extras: Extras
     _sdk_version: SdkVersion
-    _signer: CardSigner | None
+    _desk: CardDesk | None
+    _context: TurnContext
 
     def __post_init__(self) -> None:
         ledger = self._ledger
         self._early_manifests: dict[str, Any] = {}
         self._by_request_id = {c.approval_id: c for c in ledger.by_id.values() if c.approval_id}
-        self._unsignable = {c for c in ledger.open if c.state is GATED and ledger.stated}
-        """Cards that only the browser says there are. The agent must ask before one is signed."""
+        self._unproven = {c for c in ledger.open if c.state is GATED and ledger.stated}
+        """Cards that only the browser says there are. The agent must ask before one is issued."""
         self._for_browser: dict[str, str] = {}
         """The name that the page knows each call by, under the agent's id for the call."""
 
@@ -60,11 +62,17 @@ class Pauses:
                 self._put_version_5_request(call, approved=False, reason=call.reason)
             self._calls.deny(call)
 
-    def report_edits(self, inputs: dict[str | None, Any]) -> None:
+    def report_edits(self, inputs: dict[str, Any]) -> None:
         """Show the inputs that will run, by the calls' ids on the wire."""
         for call in [call for call in self._ledger.approved if call.wire_id in inputs]:
             call.input = inputs[call.wire_id]
             self._calls.run(call)
+
+    def show_again(self, wire_id: str, question: Question) -> None:
+        for call in [call for call in self.waiting()[0] if call.wire_id == wire_id]:
+            call.input, call.editable = question.input, question.editable or None
+            self._unproven.discard(call)
+            self._show_card(call)
 
     def announce(self, event: Fields, *, may_hold: bool = False) -> None:
         if self._ledger.is_linked(event["id"]):
@@ -74,7 +82,7 @@ class Pauses:
             self._calls.announce(call, event, may_hold=may_hold)
         elif not self._calls.describe(call, event):
             self._calls.send_render(call)
-        elif call in self._unsignable:
+        elif call in self._unproven:
             self._calls.run(call)
         else:
             self._show_card(call)
@@ -102,7 +110,7 @@ class Pauses:
             call = self._with_part(call, original)
         if id in self._ledger.stated:
             call = self._as_stated(call, self._ledger.stated[id])
-        self._unsignable.discard(call)
+        self._unproven.discard(call)
         call.parent_id = parent_id or call.parent_id
         if (editable := event.get("editable", call.editable and [])) != call.editable:
             call.editable, changed = editable, True
@@ -119,7 +127,7 @@ class Pauses:
 
     def manifest(self, event: Fields) -> None:
         call = self._ledger.by_id.get(event["toolCallId"])
-        if call is None or call.state is not GATED or call in self._unsignable:
+        if call is None or call.state is not GATED or call in self._unproven:
             self._early_manifests[event["toolCallId"]] = event["manifest"]
         elif not same_in_browser(call.manifest, event["manifest"]):
             call.manifest = event["manifest"]
@@ -150,6 +158,9 @@ class Pauses:
             return
         if call.state is GATED:
             self._withdraw_card(call, answer.get("approved"), answer.get("reason"))
+            if answer.get("approved") is True and "input" in answer:  # The person edited it.
+                call.input = answer["input"]
+                self._calls.run(call)
         if answer.get("approved") is False and call.state in (GATED, RUNNING, *DORMANT):
             self._calls.deny(call)
 
@@ -158,13 +169,34 @@ class Pauses:
         cards = [call for call in self._ledger.open if call.state is GATED]
         return cards, [self._ledger.by_id[id] for id in self._for_browser]
 
+    def clear_step_of(self, parents: list[Call]) -> None:
+        """The page sends no answer while the last step holds a running call.
+
+        So the pause gets a step of its own. But a call that already waits in this step could not
+        follow it there, and then these calls are shown as finished until the next turn.
+        """
+        cards, for_browser = self.waiting()
+        step = self._steps.current
+        if not any(call.step == step for call in (*cards, *for_browser)):
+            self._steps.leave_behind(parents)
+        elif parked := [call for call in parents if call.step == step]:
+            for call in parked:
+                self._calls.park(call)
+            self._list_as_waiting(parked)
+
+    def resume_parked(self, wire_ids: Container[str]) -> None:
+        if parked := [call for call in self._ledger.open if call.wire_id in wire_ids]:
+            for call in parked:
+                self._calls.run(call)
+            self._list_as_waiting([])
+
     def move_cards_on(self) -> None:
         """A card outside the last step is never sent, so each gets a new part in that step."""
         for call in [call for call in self.waiting()[0] if call.step != self._steps.current]:
             if self._sdk_version == 5:
                 self._put_version_5_request(call, approved=False)
             self._calls.abandon(call)
-            if call not in self._unsignable:
+            if call not in self._unproven:
                 self.gate(as_request(call, call.id), call.parent_id)
 
     def close(
@@ -189,10 +221,12 @@ class Pauses:
             elif call not in waiting and call not in parents:
                 cut_short = from_outside or (call.approval_id is not None and not completed)
                 on_server = call.state is RUNNING and call.id not in self._for_browser
-                self._calls.abandon(call, may_have_run=cut_short and on_server)
+                self._calls.abandon(
+                    call, may_have_run=cut_short and on_server and self._may_have_begun(call)
+                )
         if not completed:
             for call in list(ledger.approved):
-                self._calls.abandon(call, may_have_run=True)
+                self._calls.abandon(call, may_have_run=self._may_have_begun(call))
         if waiting and self._sdk_version > 5:
             for call in ledger.in_step:
                 # Beside a denied call, 6.0.0 and 7.0.0 never send the answer. The next turn
@@ -207,6 +241,18 @@ class Pauses:
             for c in self._ledger.open
             if c.state is GATED
         ]
+
+    def waiting_ids(self) -> list[str]:
+        """The approval ids, on the wire, of the cards that wait."""
+        return [call.wire_approval_id or "" for call in self.waiting()[0]]
+
+    def _list_as_waiting(self, calls: list[Call]) -> None:
+        listed = {"waitingCalls": [call.wire_id for call in calls]}
+        self._out.append({"type": "message-metadata", "messageMetadata": listed})
+
+    def _may_have_begun(self, call: Call) -> bool:
+        is_elsewhere = call.parent_id is not None or call.provider_executed
+        return is_elsewhere or not self._context.never_began(call.card_name, call.id)
 
     def _link(self, id: str, card: Call) -> None:
         """The agent spent this card's approval on the call with this id."""
@@ -270,11 +316,10 @@ class Pauses:
         call.provider_executed = False
         self._calls.state_input(call, GATED, flag=False)
         approval_id = call.approval_id or call.id
-        if self._signer is not None:
+        if self._desk is not None:
             card = Card(call.wire_id, call.card_name, call.shown_input, call.manifest)
-            approval_id = self._signer.sign(approval_id, card, call.editable or ())
-        else:
-            approval_id = self._ledger.unused_approval_id(approval_id)
+            shown = self._ledger.approval_ids
+            approval_id = self._desk.issue(approval_id, card, call.editable or (), shown)
         call.wire_approval_id = approval_id
         if call.manifest is not None:
             ids = {"toolCallId": call.wire_id, "approvalId": approval_id}

@@ -7,7 +7,7 @@ from .. import events
 from .._base.errors import EventError
 from .._base.limits import Limits
 from .._base.log import log
-from .._base.values import Copier, mend
+from .._base.values import Copier, as_number, mend
 
 Fields = dict[str, Any]
 """A checked event. An optional field that was null is absent."""
@@ -53,10 +53,10 @@ def _flag(copier: Copier, value: Any) -> bool:
 
 
 def _number(copier: Copier, value: Any) -> Any:
-    plain = copier.copy(value)
-    if type(plain) not in (int, float):
+    number = as_number(copier.copy(value))
+    if number is None:
         raise _WrongType("a number")
-    return plain
+    return number
 
 
 def _strings(copier: Copier, value: Any) -> list[str]:

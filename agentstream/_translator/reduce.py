@@ -31,6 +31,7 @@ def reduce_events(
         trace_id=trace_id,
         errors=errors,
         limits=limits,
+        issues_cards=False,
     )
     parts = translator.start()
     for event in events:

@@ -154,8 +154,8 @@ class Subagents:
         parents = [
             each.call for each in self.by_call.values() if each in running and each.caller is None
         ]
-        self._steps.leave_behind(
-            call for call in parents if call in self._ledger.open or call in self._ledger.approved
+        self._pauses.clear_step_of(
+            [call for call in parents if call in self._ledger.open or call in self._ledger.approved]
         )
         for subagent, (cards, calls) in waits.items():
             parent_id = subagent.call.wire_id

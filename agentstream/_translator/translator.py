@@ -9,10 +9,13 @@ from .._base.limits import DEFAULT_LIMITS, Limits
 from .._base.log import log
 from .._base.values import TooLarge, mend, plain
 from .._classifier import DEFAULT_POLICY, ErrorPolicy, classify_error, classify_event, failure_for
+from .._wire.answers import wire_id_of
+from .._wire.context import Question, TurnContext
 from .._wire.messages import MessagePart, new_message_id
 from .._wire.parts import Part, SdkVersion, check_version
 from .._wire.recorder import Recorder
-from .._wire.request import ChatRequest
+from .._wire.request import ChatRequest, calls_of, context_of
+from .._wire.restate import endings
 from .blocks import Blocks
 from .calls import Calls
 from .ending import Ending, Outcome
@@ -47,12 +50,15 @@ class Translator:
         strict: bool = False,
         silent: bool = False,
         spent: Fields | None = None,
+        issues_cards: bool = True,
     ) -> None:
         check_version(sdk_version)
         if not isinstance(request, ChatRequest | None):
             raise TypeError("request must be the ChatRequest that parse_request returns")
         continued = request.continued if request else None
-        signer = request._signer if request else None
+        self.context = context = context_of(request) if request else TurnContext()
+        # Only the translator whose parts the page gets may enter cards in the record.
+        desk = context.desk if issues_cards else None
         fresh_id = str(message_id or new_message_id())
         self.request = request
         self.continued = continued
@@ -60,6 +66,7 @@ class Translator:
         self.message_id: str = continued["id"] if continued else fresh_id
         self.outcome: Outcome | None = None
         self.failure: Failure | None = None
+        self.was_interrupted = spent is not None
 
         self._ids = {"sessionId": session_id, "traceId": trace_id}
         self._errors = errors
@@ -69,9 +76,9 @@ class Translator:
         self._reader = EventReader(limits, strict, silent)
         self.ledger = ledger = Ledger()
         if request:
-            ledger.reserve([*request.history, *request._later])
-            ledger.load(request._calls)
-        if request and signer and not request._trusted:
+            ledger.reserve([*request.history, *context.later])
+            ledger.load(calls_of(request))
+        if request and context.desk and not context.is_trusted:
             ledger.doubt(request.decisions)
         self._steps = steps = Steps(out, ledger)
         self._blocks = blocks = Blocks(out, steps, limits)
@@ -79,7 +86,7 @@ class Translator:
         self._calls = calls = Calls(
             out, ledger, steps, blocks, extras, sdk_version, self._reader.copier
         )
-        self.pauses = Pauses(out, ledger, steps, calls, extras, sdk_version, signer)
+        self.pauses = Pauses(out, ledger, steps, calls, extras, sdk_version, desk, context)
         self._ending = Ending(out, sdk_version, continued, spent)
         self._is_taken_over = spent is not None and bool(continued and continued["parts"])
         self._subagents = Subagents(
@@ -112,13 +119,8 @@ class Translator:
         if ids := {name: mend(str(id)) for name, id in self._ids.items() if id is not None}:
             start["messageMetadata"] = ids
         self._out.append(start)
-        self.pauses.report_denials()
-        self._subagents.report_answers()
-        if edited := [d for d in self.request.decisions if d.edits] if self.request else []:
-            with suppress(TooLarge):
-                self.pauses.report_edits(
-                    {d._wire_id: plain(d._edited_input, self._limits) for d in edited}
-                )
+        if self.request is not None and self.continued is not None:
+            self._report_answers(self.request)
         return self._flush()
 
     def feed(self, item: Any) -> list[Part]:
@@ -155,16 +157,36 @@ class Translator:
 
     def interrupt(self, failure: Failure | None = None) -> list[Part]:
         """The source is being stopped from outside. Without a failure, the turn is cancelled."""
+        self.was_interrupted |= self.outcome is None
         if self.outcome is None and failure is not None:
             self._end_in_failure(failure, from_outside=True)
         elif self.outcome is None:
             self._end(completed=False)
         return self._flush()
 
-    def fail_after_all(self, failure: Failure) -> list[Part]:
-        """The parts to send in place of the `finish` of a turn that had ended well."""
-        self.outcome, self.failure = "failed", failure
+    def in_place_of_finish(self, failure: Failure) -> list[Part]:
+        """For a turn that has ended well, and was not saved. The turn itself stays as it ended."""
         self._ending.fail(failure)
+        parts, self._out[:] = self._out.copy(), []
+        return parts
+
+    def _report_answers(self, request: ChatRequest) -> None:
+        """Bring the page's copy of the continued message up to date."""
+        missed = (call for call in calls_of(request) if call.wire_id in self.context.missed)
+        self._out += endings(missed, self.sdk_version, self._limits)
+        self.pauses.resume_parked({call.wire_id for call in calls_of(request) if call.is_parked})
+        self.pauses.report_denials()
+        self._subagents.report_answers()
+        answers = (*request.decisions, *self.context.unconfirmed)
+        with suppress(TooLarge):
+            self.pauses.report_edits(
+                {wire_id_of(d): plain(d.edited_input, self._limits) for d in answers if d.edits}
+            )
+
+    def ask_again(self) -> list[Part]:
+        """In place of the source's events, for a turn whose context has `asks_again`."""
+        for id, (input, editable) in self.context.asks_again.items():
+            self.pauses.show_again(id, Question(plain(input, self._limits), editable))
         return self._flush()
 
     def _flush(self) -> list[Part]:

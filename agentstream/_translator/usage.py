@@ -1,8 +1,12 @@
 """A turn's usage, and the message's total over its turns."""
 
+import re
 from typing import Any
 
+from .._base.values import as_number
 from .reading import Fields
+
+_FIGURE = re.compile("cost|cache|reasoning|tokens", re.IGNORECASE)
 
 
 def added(totals: Fields, more: Fields) -> Fields:
@@ -15,6 +19,12 @@ def added(totals: Fields, more: Fields) -> Fields:
         elif isinstance(figure, dict) and isinstance(earlier, dict):
             summed[name] = added(earlier, figure)
     return totals | more | summed
+
+
+def with_numbers(usage: Fields) -> Fields:
+    """A figure that is written as a string would replace the total, and not add to it."""
+    figures = (name for name in usage if _FIGURE.search(name))
+    return usage | {name: n for name in figures if (n := as_number(usage[name])) is not None}
 
 
 def zeroed(usage: Fields) -> Fields:

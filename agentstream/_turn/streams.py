@@ -11,7 +11,7 @@ from .._wire.parts import Part, SdkVersion
 from .._wire.request import ChatRequest
 from .._wire.sse import DONE, encode_frames
 from .keepalive import with_keepalive
-from .turn import OnFinish, Turn
+from .turn import OnFinish, Turn, request_for
 
 
 def ui_message_stream(
@@ -37,7 +37,7 @@ def ui_message_stream(
     page holds.
     """
     translator = Translator(
-        request=request,
+        request=request_for(events, request),
         sdk_version=sdk_version,
         message_id=message_id,
         session_id=session_id,

@@ -6,11 +6,19 @@ from typing import Any, Protocol
 
 import anyio.lowlevel
 
-from .._base.errors import EventError, Failure
-from .._base.iterate import AnyIterable, Source
+from .._base.errors import (
+    AgentError,
+    EventError,
+    Failure,
+    RequestError,
+    StoreError,
+    store_unavailable,
+)
+from .._base.iterate import AnyIterable, Source, arguments_of
 from .._base.tasks import Job, call, is_failure, logged, run_shielded
 from .._translator import Outcome, Translator
 from .._wire.parts import Part, UIMessage
+from .._wire.request import ChatRequest, context_of
 
 OnFinish = Callable[[UIMessage, Outcome], object]
 """Sync or async. It gets the message that the page holds, and how the turn ended."""
@@ -19,6 +27,29 @@ TextWriter = Callable[[str], Awaitable[None]]
 
 # Neither a source nor a sink need ever suspend, so other tasks get to run this often.
 _EVENTS_PER_CHECKPOINT = 256
+
+
+def request_for(events: object, given: ChatRequest | None) -> ChatRequest | None:
+    """By default, the one that the source got. Without it, an answered pause is a new message."""
+    if given is not None:
+        return given
+    found = [each for each in arguments_of(events) if isinstance(each, ChatRequest)]
+    return found[0] if len({id(context_of(each)) for each in found}) == 1 else None
+
+
+async def take_answers(request: ChatRequest | None) -> None:
+    """Take the request's cards from the record, unless this turn has. Raises `AgentError`."""
+    context = context_of(request) if request else None
+    if request is None or context is None or context.desk is None:
+        return
+    try:
+        await context.desk.open(
+            request.continued["id"] if request.continued else context.answer_id or ""
+        )
+    except RequestError as refusal:
+        raise AgentError(str(refusal), code="approval_expired") from None
+    except StoreError as error:
+        raise AgentError(str(store_unavailable(error)), code="save_failed") from None
 
 
 class Sink(Protocol):
@@ -40,8 +71,8 @@ class Turn:
             raise TypeError("on_finish must be a function of (message, outcome)")
         if on_finish is not None:
             translator.record()
-        if translator.request is not None:
-            translator.request._notes.answer_id = translator.message_id
+        self._context = translator.context
+        self._context.answer_id, self._context.is_stopped = translator.message_id, False
         self.translator = translator
         self.opening = translator.start()
         self.undelivered: list[Part] = []
@@ -56,6 +87,7 @@ class Turn:
         """Cancel a turn that is being `run`. Without a failure, its outcome is `cancelled`."""
         if not self._job.cancelled:
             self._stopped_by = failure
+        self._context.is_stopped = True
         self._job.cancel()
 
     def stop_again(self) -> None:
@@ -87,6 +119,8 @@ class Turn:
         try:
             for part in self.opening:
                 yield part
+            for part in await self._begin():
+                yield part
             items = None
             while not translator.ended:
                 try:
@@ -96,6 +130,8 @@ class Turn:
                     parts = translator.finish()
                 except BaseException as error:
                     parts = self._fail(error)
+                if translator.outcome:
+                    await self._record_cards()
                 for part in parts:
                     yield part
         finally:
@@ -105,10 +141,16 @@ class Turn:
         """The turn is refused before it begins, so there is nothing to report."""
         await self._source.aclose()
 
+    async def end(self) -> None:
+        """End the turn, unless it has ended, whatever its source is doing."""
+        self.undelivered += self.translator.interrupt(self._stopped_by)
+        self._context.is_stopped = True
+        await self._record_cards()
+
     async def close(self) -> None:
         """With `strict`, this raises the malformed event's error, now that the stream is whole."""
-        self.undelivered += self.translator.interrupt(self._stopped_by)
         try:
+            await self.end()
             await self._source.aclose()
         finally:
             on_finish, self._on_finish = self._on_finish, None
@@ -125,7 +167,9 @@ class Turn:
         write_text: Any = None
         until_checkpoint = _EVENTS_PER_CHECKPOINT
         await sink.write(self.opening)
-        if job.cancelled:
+        if not job.cancelled and (ending := await self._begin()):
+            await sink.write(ending)
+        if job.cancelled or translator.outcome:
             return
         try:
             async for item in self._source:
@@ -136,10 +180,12 @@ class Turn:
                         record(delta)
                     await write_text(delta)
                 else:
-                    if parts := translator.feed(item):
-                        await sink.write(parts)
+                    parts = translator.feed(item)
                     if translator.outcome:
-                        return
+                        ending = parts
+                        break
+                    if parts:
+                        await sink.write(parts)
                     if empty_delta := translator.delta_part(""):
                         write_text = sink.text_writer(empty_delta)
                 if job.cancelled:
@@ -148,11 +194,31 @@ class Turn:
                 if not until_checkpoint:
                     until_checkpoint = _EVENTS_PER_CHECKPOINT
                     await anyio.lowlevel.checkpoint()
-            ending = [] if job.cancelled else translator.finish()
+            else:
+                ending = [] if job.cancelled else translator.finish()
         except BaseException as error:
             ending = self._fail(error)
         if ending:
+            await self._record_cards()
             await sink.write(ending)
+
+    async def _begin(self) -> list[Part]:
+        """The turn's ending, if its source must not start."""
+        translator = self.translator
+        try:
+            await take_answers(translator.request)
+        except AgentError as refusal:
+            return translator.fail(refusal)
+        if not self._context.asks_again:
+            return []
+        ending = [*translator.ask_again(), *translator.finish()]
+        await self._record_cards()
+        return ending
+
+    async def _record_cards(self) -> None:
+        translator, desk = self.translator, self._context.desk
+        if desk is not None and translator.outcome:
+            await desk.close(translator.outcome, translator.pauses.waiting_ids())
 
     async def _rescue(self, sink: Sink) -> None:
         """End the turn after a cancellation that came while the source was held at a `yield`.

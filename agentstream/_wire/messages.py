@@ -17,15 +17,16 @@ UNKNOWN_OUTCOME_TEXT = (
     "The call was interrupted, so its outcome is unknown. It may have taken effect, "
     "and was not run again."
 )
+UNCONFIRMED_TEXT = (
+    "The approval could not be confirmed, so the call was not run for it. "
+    "To ask again, make the call again."
+)
 QUESTION_TOOL = "ask_user"
 OWN_METADATA = "agentstream"
 """Our key in a part's provider metadata."""
 
-_USE_SUFFIX = re.compile(r"__use\d+\Z")
-
-
-class Ongoing(list[UIMessage]):
-    """A chat in which the model is to speak next, even if the last message is its own."""
+_USE_SUFFIX = re.compile(r"__use(\d{1,18})\Z")
+_SIGNED = re.compile(r"(?P<own>.*)~as[12]\.[^.~]*\.[^~]*", re.DOTALL)
 
 
 def new_message_id() -> str:
@@ -42,6 +43,21 @@ def wire_id(call_id: str, use: int) -> str:
 def agent_id(wire_id: str) -> str:
     """The id that the agent gave the call."""
     return _USE_SUFFIX.sub("", wire_id)
+
+
+def use_of(wire_id: str) -> int:
+    return int(found[1]) if (found := _USE_SUFFIX.search(wire_id)) else 1
+
+
+def is_signed(approval_id: str) -> bool:
+    """Whether an earlier release made this id."""
+    return _SIGNED.fullmatch(approval_id) is not None
+
+
+def own_approval_id(approval_id: str) -> str:
+    """The id that the agent gave the card."""
+    signed = _SIGNED.fullmatch(approval_id)
+    return signed["own"] if signed else agent_id(approval_id)
 
 
 def denial_text(reason: str | None) -> str:
@@ -163,6 +179,12 @@ class ShownCall:
         return self.status in ("succeeded", "failed", "denied")
 
     @property
+    def is_parked(self) -> bool:
+        """It waits for its sub-agent or its question, and its output is only a placeholder."""
+        is_output = self.part["state"] == "output-available" and not self.part.get("preliminary")
+        return is_output and self.status == "running"
+
+    @property
     def awaits_output(self) -> bool:
         """It was left to the browser."""
         stated = self.status == "running" and self.part["state"] == "input-available"
@@ -175,8 +197,8 @@ def shown_calls(message: UIMessage) -> Iterator[ShownCall]:
     manifests = _data_by_id(parts, "data-approval-manifest")
     version_5_requests = _data_by_id(parts, "data-approval-request")
     metadata = as_object(message.get("metadata"))
-    large_numbers, listed = as_object(metadata.get("largeNumbers")), metadata.get("settledCalls")
-    settled = {id for id in listed if isinstance(id, str)} if isinstance(listed, list) else set()
+    large_numbers = as_object(metadata.get("largeNumbers"))
+    settled, parked = _ids(metadata.get("settledCalls")), _ids(metadata.get("waitingCalls"))
 
     for index, part in enumerate(parts):
         if not is_tool(part):
@@ -194,9 +216,12 @@ def shown_calls(message: UIMessage) -> Iterator[ShownCall]:
             asking = state == "input-available"
         answered = answered and isinstance(answer.get("approved"), bool)
         reason = answer.get("reason", request.get("reason"))
+        status = _status(part, is_parked=id in parked)
+        if answered or asking:
+            status = "answered" if answered else "asking"
         yield ShownCall(
             part,
-            status="answered" if answered else "asking" if asking else _status(part),
+            status=status,
             in_last_step=index >= last_step,
             in_pause=index >= last_step and id not in settled,
             manifest=manifests.get(id, {}).get("manifest"),
@@ -207,11 +232,36 @@ def shown_calls(message: UIMessage) -> Iterator[ShownCall]:
         )
 
 
-def _status(part: MessagePart) -> CallStatus:
+def with_own_parts(message: UIMessage) -> UIMessage:
+    """A copy whose parts can be changed in place."""
+    return {**message, "parts": [dict(part) for part in message["parts"]]}
+
+
+def set_answer(card: ShownCall, approved: bool | None, reason: str | None = None) -> None:
+    """Change a card's part as a page does when a person answers. None takes the answer back."""
+    part = card.part
+    answer = {"approved": approved} | ({} if reason is None else {"reason": reason})
+    if part["state"].startswith("approval-"):
+        state = "approval-requested" if approved is None else "approval-responded"
+        part.update(
+            state=state, approval={"id": card.approval_id} | ({} if approved is None else answer)
+        )
+    elif approved is None:  # Version 5 gives the answer as the call's output.
+        part.pop("output", None)
+        part.update(state="input-available")
+    else:
+        part.update(state="output-available", output=answer)
+
+
+def _ids(listed: Any) -> set[str]:
+    return {id for id in listed if isinstance(id, str)} if isinstance(listed, list) else set()
+
+
+def _status(part: MessagePart, *, is_parked: bool) -> CallStatus:
     state, error = part["state"], part.get("errorText")
     if state == "output-error":
         return _BY_ERROR_TEXT.get(error, "failed")
-    if state == "output-available" and not part.get("preliminary"):
+    if state == "output-available" and not (part.get("preliminary") or is_parked):
         return "succeeded"
     return "denied" if state == "output-denied" else "running"
 

@@ -280,6 +280,10 @@ class AttachmentDeliveryData(TypedDict):
     workingPath: NotRequired[str]
 
 
+class ChatChangedData(TypedDict):
+    """Transient. The page lacks messages of this chat, and should load it again."""
+
+
 class InteractionData(TypedDict):
     """A request of a kind that the page and the agent agree on."""
 
@@ -324,6 +328,7 @@ DATA_PARTS: dict[str, Any] = {
     "approval-manifest": ApprovalManifestData,
     "approval-request": ApprovalRequestData,
     "attachment-delivery": AttachmentDeliveryData,
+    "chat-changed": ChatChangedData,
     "input-request": Any,
     "interaction": InteractionData,
     "mcp-server-failed": McpServerFailedData,
@@ -347,11 +352,21 @@ class ErrorMetadata(TypedDict):
     retryAfter: float | None
 
 
+class ApprovalRecord(TypedDict):
+    """Who answered a card, and when."""
+
+    approved: bool
+    by: str
+    at: str
+
+
 class MessageMetadata(TypedDict, total=False):
     """The keys that we set in a message's metadata. An agent may add its own."""
 
     sessionId: str
     traceId: str
+    approvals: dict[str, ApprovalRecord]
+    """With a history, for each answered card, by the id of its call."""
     turnId: str
     """The agent's own id for the latest turn."""
     usage: UsageMetadata
@@ -367,5 +382,7 @@ class MessageMetadata(TypedDict, total=False):
     """The digits of calls' numbers past 2**53, which a page rounds, for the model's next turn."""
     receipt: str
     """Signs the results so far, at a pause for the browser."""
+    waitingCalls: list[str]
+    """At a pause, the calls that have not ended, and whose output is only a placeholder."""
     settledCalls: list[str]
     """Calls beside a pause that are no part of it, so the next request does not answer them."""

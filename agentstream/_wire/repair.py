@@ -1,10 +1,12 @@
 """The repair of messages that were cut off."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
+from .answers import Decision, wire_id_of
 from .messages import (
     DENIED_TEXT,
     NO_RESULT_TEXT,
+    UNCONFIRMED_TEXT,
     UNKNOWN_OUTCOME_TEXT,
     MessagePart,
     ShownCall,
@@ -26,6 +28,29 @@ def repair_history(messages: Iterable[UIMessage]) -> list[UIMessage]:
         _repaired(message, keep_cards=index == len(messages) - 1)
         for index, message in enumerate(messages)
     ]
+
+
+def as_ongoing(messages: Sequence[UIMessage], unconfirmed: Iterable[Decision]) -> list[UIMessage]:
+    """A chat as the model is to read it in this turn, in which the model speaks next.
+
+    An answer's last text is marked as still streaming, or the answer would pass for a finished one.
+    """
+    if not messages or (last := messages[-1])["role"] != "assistant":
+        return list(messages)
+    answers = {wire_id_of(answer): answer.approved for answer in unconfirmed}
+    cards = (call for call in shown_calls(last) if call.status == "answered") if answers else ()
+    if errors := {
+        card.wire_id: UNCONFIRMED_TEXT if answers[card.wire_id] else DENIED_TEXT
+        for card in cards
+        if card.wire_id in answers
+    }:
+        last = with_calls_failed(last, errors)
+    parts = list(last["parts"])
+    for index in reversed(range(len(parts))):
+        if parts[index]["type"] in ("text", "reasoning"):
+            parts[index] = {**parts[index], "state": "streaming"}
+            break
+    return [*messages[:-1], {**last, "parts": parts}]
 
 
 def _repaired(message: UIMessage, *, keep_cards: bool) -> UIMessage:
@@ -56,13 +81,10 @@ def _closed(call: ShownCall) -> MessagePart:
             return closed | {"state": "output-denied"}
     # The request that carried an approval may have arrived, though its response did not.
     is_approved = call.approved or as_object(approval).get("approved") is True
-    error = (
-        DENIED_TEXT
-        if call.approved is False
-        else UNKNOWN_OUTCOME_TEXT
-        if is_approved
-        else NO_RESULT_TEXT
-    )
+    if call.approved is False:
+        error = DENIED_TEXT
+    else:
+        error = UNKNOWN_OUTCOME_TEXT if is_approved else NO_RESULT_TEXT
     return closed | {"state": "output-error", "errorText": error}
 
 

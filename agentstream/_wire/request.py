@@ -3,15 +3,16 @@
 import json
 import re
 from codecs import BOM_UTF8
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, Protocol
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
 
 from .._base.errors import RequestError
 from .._base.json import TooManyValues, loads
 from .._base.limits import DEFAULT_LIMITS, Limits
-from .browser import as_given
-from .messages import Ongoing, ShownCall, is_tool, shown_calls, text_of
+from .answers import Decision, ToolOutput
+from .context import TurnContext
+from .messages import ShownCall, as_object, is_tool, new_message_id, shown_calls, text_of
 from .parts import UIMessage
 
 _TRIGGERS = ("submit-message", "regenerate-message")
@@ -20,87 +21,6 @@ _STANDARD_FIELDS = ("id", "messages", "trigger", "messageId")
 _TYPE_NAMES = {str: "a string", list: "an array", dict: "an object", bool: "true or false"}
 # Once parsed, even `{}` takes 70 bytes, so a body's size alone does not bound what it costs.
 _BYTES_PER_VALUE = 32
-
-
-@dataclass(frozen=True, slots=True)
-class Decision:
-    """A person's answer to an approval request. The ids are the ones that the agent gave."""
-
-    call_id: str
-    approval_id: str
-    name: str
-    input: Any
-    approved: bool
-    reason: str | None = None
-    manifest: Any = None
-    verified: bool = False
-    """The name, input and manifest are the ones that this server showed in this chat."""
-    edits: Mapping[str, Any] = field(default_factory=dict, hash=False)
-    """New values for fields of `input`, which the person changed before approving."""
-    _signed_id: str | None = field(default=None, repr=False, compare=False)
-    _wire_id: str | None = field(default=None, repr=False, compare=False)
-    _is_subagents: bool = field(default=False, repr=False, compare=False)
-
-    @property
-    def _edited_input(self) -> Any:
-        return {**self.input, **self.edits} if self.edits else self.input
-
-
-@dataclass(frozen=True, slots=True)
-class PendingApproval:
-    """A call that waits for a person's answer. The ids are the ones that the agent gave."""
-
-    call_id: str
-    approval_id: str
-    name: str
-    input: Any
-    manifest: Any = None
-
-    def approve(self) -> Decision:
-        return self._decision(True, None)
-
-    def deny(self, reason: str | None = None) -> Decision:
-        return self._decision(False, reason)
-
-    def _decision(self, approved: bool, reason: str | None) -> Decision:
-        # Made on the server, so there is nothing to verify.
-        ids, input = (self.call_id, self.approval_id), as_given(self.input)
-        return Decision(*ids, self.name, input, approved, reason, self.manifest, verified=True)
-
-
-@dataclass(frozen=True, slots=True)
-class ToolOutput:
-    """What came of a call: in the browser, or in `Run.call_tools`."""
-
-    call_id: str
-    name: str
-    input: Any
-    output: Any = None
-    error: str | None = None
-
-
-class Card(NamedTuple):
-    """What a person is asked to approve."""
-
-    call_id: str
-    name: str
-    input: Any
-    manifest: Any
-
-
-class CardSigner(Protocol):
-    def sign(self, approval_id: str, card: Card, editable: Sequence[str] = ()) -> str: ...
-
-    def verify(self, signed_id: str, card: Card) -> Any: ...
-
-
-@dataclass(slots=True)
-class _Notes:
-    """What the layers that share a request have found out about it."""
-
-    calls: tuple[UIMessage, list[ShownCall]] | None = None
-    answer_id: str | None = None
-    """The id of the message that the page is being sent."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -115,12 +35,8 @@ class ChatRequest:
     tool_outputs: list[ToolOutput] = field(default_factory=list)
     extra: dict[str, Any] = field(default_factory=dict)
     """The fields that the page added to the body."""
-    _signer: CardSigner | None = field(default=None, repr=False, compare=False)
-    _later: Sequence[UIMessage] = field(default=(), repr=False, compare=False)
-    """What the page holds after the continued message."""
-    _trusted: bool = field(default=False, repr=False, compare=False)
-    """Its messages come from the server, so none of them is forged."""
-    _notes: _Notes = field(default_factory=_Notes, init=False, repr=False, compare=False)
+    _context: TurnContext = field(default_factory=TurnContext, repr=False, compare=False)
+    _calls: list[ShownCall] = field(default_factory=list, init=False, repr=False, compare=False)
 
     @property
     def continued(self) -> UIMessage | None:
@@ -139,15 +55,51 @@ class ChatRequest:
         """The text of the last user message."""
         return next((text_of(m) for m in reversed(self.messages) if m["role"] == "user"), "")
 
-    @property
-    def _calls(self) -> list[ShownCall]:
-        """The calls of the continued message, which is walked once."""
-        notes, message = self._notes, self.continued
-        if message is None:
-            return []
-        if notes.calls is None or notes.calls[0] is not message:
-            notes.calls = message, list(shown_calls(message))
-        return notes.calls[1]
+    def with_messages(self, messages: Iterable[Mapping[str, Any]]) -> "ChatRequest":
+        """The same request with another history, trimmed or summarised, to hand to any source.
+
+        Each is a UI message or a `{"role", "content"}` pair. No stored chat is changed. An answer
+        that this turn continues must stay the last message.
+        """
+        given = [ui_message(message, index) for index, message in enumerate(messages)]
+        answers = [each["id"] for each in given[-1:] if each["role"] == "assistant"]
+        if not given or answers != ([self.continued["id"]] if self.continued else []):
+            raise ValueError("messages must end with the question, or with the continued answer")
+        return replace(self, messages=given)
+
+
+def server_request(chat_id: str | None, messages: list[UIMessage], **fields: Any) -> ChatRequest:
+    """A request whose messages are the server's own."""
+    context = TurnContext(is_trusted=True)
+    return ChatRequest(chat_id=chat_id, messages=messages, _context=context, **fields)
+
+
+def context_of(request: ChatRequest) -> TurnContext:
+    return request._context
+
+
+def calls_of(request: ChatRequest) -> list[ShownCall]:
+    """The calls of the continued message, which is walked once."""
+    if request.continued is not None and not request._calls:
+        request._calls.extend(shown_calls(request.continued))
+    return request._calls
+
+
+def ui_message(given: Any, index: int) -> UIMessage:
+    message = given
+    if isinstance(given, Mapping):
+        message = {"id": new_message_id(), **given}
+        if "parts" not in message and isinstance(message.get("content"), str):
+            message["parts"] = [{"type": "text", "text": message.pop("content")}]
+    check_message(message, f"messages[{index}]")
+    return dict(message)
+
+
+def read_body(
+    body: bytes | str | Mapping[str, Any], limits: Limits = DEFAULT_LIMITS
+) -> ChatRequest:
+    """The request as it was posted. Its answers are not yet held against any record."""
+    return read_fields(decode_body(body, limits), needs_id=False)
 
 
 def decode_body(body: bytes | str | Mapping[str, Any], limits: Limits) -> dict[str, Any]:
@@ -189,17 +141,14 @@ def check_media_type(content_type: str) -> None:
         raise RequestError("Send the body with content-type: application/json.", status_code=415)
 
 
-def answers_a_call(fields: dict[str, Any]) -> bool:
-    """Whether a body continues an answer with a decision, or with an output from the browser."""
-    is_alone = fields.get("message") is not None
-    posted = [fields["message"]] if is_alone else fields.get("messages")
-    if fields.get("trigger") == "regenerate-message" or not isinstance(posted, list):
-        return False
-    for message in posted[-1:]:
-        check_message(message, "message" if is_alone else f"messages[{len(posted) - 1}]")
-        calls = shown_calls(message) if message["role"] == "assistant" else ()
-        return any(c.in_pause and (c.status == "answered" or c.has_result) for c in calls)
-    return False
+def answers_a_call(request: ChatRequest) -> bool:
+    """Whether it continues an answer with a decision, or with an output from the browser."""
+    calls = calls_of(request) if request.trigger == "submit-message" else ()
+    return any(call.in_pause and (call.status == "answered" or call.has_result) for call in calls)
+
+
+def question_id(request: ChatRequest) -> str:
+    return next((str(m.get("id")) for m in reversed(request.messages) if m["role"] == "user"), "")
 
 
 def read_last_message(fields: dict[str, Any]) -> ChatRequest:
@@ -217,7 +166,10 @@ def read_last_message(fields: dict[str, Any]) -> ChatRequest:
         check_message(message, where)
         _field(message, "id", str, f"{where}.")
     rest = {name: value for name, value in fields.items() if name != "message"}
-    return read_fields(rest | {"messages": last}, needs_id=True)
+    request = read_fields(rest | {"messages": last}, needs_id=True)
+    if where != "message" and isinstance(posted, list):
+        context_of(request).follows = str(as_object(posted[-2]).get("id")) if posted[1:] else ""
+    return request
 
 
 def read_fields(fields: dict[str, Any], *, needs_id: bool) -> ChatRequest:
@@ -239,10 +191,10 @@ def read_fields(fields: dict[str, Any], *, needs_id: bool) -> ChatRequest:
     end = _end_of_turn(messages, message_id) if trigger == "submit-message" else len(messages)
     request = ChatRequest(
         chat_id=chat_id,
-        messages=Ongoing(messages[:end]),
+        messages=messages[:end],
         trigger=trigger,
         message_id=message_id,
-        _later=messages[end:],
+        _context=TurnContext(later=messages[end:]),
         extra={name: value for name, value in fields.items() if name not in _STANDARD_FIELDS},
     )
     if request.continued is not None:

@@ -3,8 +3,9 @@
 The message may be forged, so a field of the wrong type is left out.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 from .._base.json import dumps
@@ -22,6 +23,10 @@ _STRING_KEYS = {
 
 
 def restated(message: UIMessage | None, sdk_version: SdkVersion, limits: Limits) -> Iterator[Any]:
+    return _copied(_parts(message, sdk_version) if message else (), limits)
+
+
+def _copied(parts: Iterable[dict[str, Any]], limits: Limits) -> Iterator[Any]:
     # The request's own limit has bounded it, and its depth is no longer that of one value.
     roomy = replace(
         limits,
@@ -29,7 +34,7 @@ def restated(message: UIMessage | None, sdk_version: SdkVersion, limits: Limits)
         json_depth=2 * limits.json_depth,
     )
     copy = Copier(roomy).copy
-    for part in _parts(message, sdk_version) if message else ():
+    for part in parts:
         # Strings stay as they are: an id must match the one in the parts that follow.
         yield {key: item if isinstance(item, str) else copy(item) for key, item in part.items()}
 
@@ -92,6 +97,22 @@ def _call(call: ShownCall, sdk_version: SdkVersion) -> Iterator[dict[str, Any]]:
             answer |= _fields(approval, str, "reason")
             yield {"type": "tool-approval-response", "approvalId": call.approval_id, **answer}
 
+    yield from _result(call, sdk_version, flag)
+
+
+def endings(calls: Iterable[ShownCall], sdk_version: SdkVersion, limits: Limits) -> Iterator[Any]:
+    """The parts that tell a page how these calls of its message have ended."""
+    flag = {"providerExecuted": False}
+    parts = (_result(c, sdk_version, flag | _fields(c.part, bool, *flag)) for c in calls)
+    return _copied(chain.from_iterable(parts), limits)
+
+
+def _result(
+    call: ShownCall, sdk_version: SdkVersion, flag: dict[str, Any]
+) -> Iterator[dict[str, Any]]:
+    part, state = call.part, call.part["state"]
+    which = {"toolCallId": part["toolCallId"]}
+    kind = which | ({"dynamic": True} if part["type"] == "dynamic-tool" else {})
     if sdk_version >= 7:
         flag |= _provider_metadata(part, "resultProviderMetadata")
     if state == "output-available":

@@ -1,139 +1,210 @@
-"""One SQLite or PostgreSQL database: its engine, its tables' creation, and its transactions."""
+"""One SQLite or PostgreSQL database: who goes next, how long it may take, and when to commit.
+
+A transaction is a plain function of a connection. It outlives a caller that is cancelled or has
+timed out, but is then rolled back unless its commit had begun.
+"""
 
 import asyncio
-from collections.abc import Awaitable, Callable
-from contextlib import AbstractAsyncContextManager, nullcontext
-from typing import Any, TypeVar
+import contextvars
+import threading
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+from typing import Any, Protocol, TypeVar
 
-from sqlalchemy import Table, func, inspect, make_url, select
-from sqlalchemy.dialects import postgresql, sqlite
-from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_engine
+from sqlalchemy import Connection, Engine
+from sqlalchemy.exc import DBAPIError
+from sqlalchemy.ext.asyncio import AsyncEngine
 from sqlalchemy.pool import StaticPool
 
-from .._base.extras import needs_extra
-from ..stores import StoreError
-from ._tables import FORMAT, formats, metadata
+from .._base.errors import StoreError
+from ._engines import CONNECTIONS, check_kind, is_in_memory, parsed, postgres_engine, sqlite_engine
+from ._history import NotWritten
 
 T = TypeVar("T")
+Work = Callable[[Connection], T]
 
-_DRIVERS = {"sqlite": "sqlite+aiosqlite", "postgresql": "postgresql+asyncpg"}
-_LOCK_FOR_TABLES = int.from_bytes(b"agentstr")
+
+class Runner(Protocol):
+    def start(self, work: Work[T]) -> "asyncio.Future[T]": ...
+
+    def abandon(self, running: "asyncio.Future[Any]") -> None: ...
+
+    async def aclose(self) -> None: ...
+
+
+class InThread:
+    """SQLite, on a connection and a thread of its own."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._connection: Connection | None = None
+        self._thread = ThreadPoolExecutor(1, "agentstream-sqlite")
+
+    def start(self, work: Work[T]) -> "asyncio.Future[T]":
+        return asyncio.get_running_loop().run_in_executor(self._thread, self.run, work)
+
+    def run(self, work: Work[T]) -> T:
+        self._connection = self._connection or self._engine.connect()
+        return work(self._connection)
+
+    def abandon(self, running: "asyncio.Future[Any]") -> None:
+        """A thread cannot be interrupted. SQLite's own timeout ends its wait for a lock."""
+
+    async def aclose(self) -> None:
+        def close(connection: Connection) -> None:
+            connection.close()
+            self._engine.dispose()
+            self._connection = None
+
+        if self._connection is not None:
+            await self.start(close)
+
+
+class InPool:
+    def __init__(self, engine: AsyncEngine, *, is_own: bool) -> None:
+        self._engine, self._is_own = engine, is_own
+        self._loop: asyncio.AbstractEventLoop | None = None
+
+    def start(self, work: Work[T]) -> "asyncio.Future[T]":
+        return asyncio.create_task(self._run(work), context=contextvars.Context())
+
+    def abandon(self, running: "asyncio.Future[Any]") -> None:
+        # A cancelled statement costs SQLite its connection, and so a database that is in memory.
+        if self._engine.dialect.name != "sqlite":
+            running.cancel()
+
+    async def aclose(self) -> None:
+        if self._is_own:
+            await self._engine.dispose(close=self._loop is asyncio.get_running_loop())
+
+    async def _run(self, work: Work[T]) -> T:
+        earlier, self._loop = self._loop, asyncio.get_running_loop()
+        if self._is_own and earlier not in (None, self._loop):  # Tests start one after another.
+            await self._engine.dispose(close=False)
+        async with self._engine.connect() as connection:
+            return await connection.run_sync(work)
+
+
+class _Attempt:
+    """Either its caller gives it up or it commits, never both."""
+
+    def __init__(self, work: Work[Any]) -> None:
+        self._work = work
+        self._decided = threading.Lock()
+        self.has_begun_commit = False
+
+    def __call__(self, connection: Connection) -> Any:
+        with connection.begin():
+            result = self._work(connection)
+            if not self._decided.acquire(blocking=False):
+                raise NotWritten("It was given up")
+            self.has_begun_commit = True
+        return result
+
+    def give_up(self) -> bool:
+        return self._decided.acquire(blocking=False)
+
+
+class Lane:
+    """Runs so many transactions at once. The rest wait for as long as those ahead make progress."""
+
+    def __init__(self, runner: Runner, width: int, timeout: float) -> None:
+        self.runner = runner
+        self._width, self._timeout = width, timeout
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._running: set[object] = set()
+        self._waiting: deque[asyncio.Future[None]] = deque()
+        self._last_success = 0.0
+
+    async def transact(self, work: Work[T], *, is_urgent: bool = False) -> T:
+        """Raises `StoreError`."""
+        try:
+            return await self._attempt(work, is_urgent)
+        except NotWritten as error:
+            # A pooled connection may have gone stale, and the pool has now dropped them all.
+            if not (
+                isinstance(error.__cause__, DBAPIError) and error.__cause__.connection_invalidated
+            ):
+                raise
+        return await self._attempt(work, True)
+
+    async def _attempt(self, work: Work[T], is_urgent: bool) -> T:
+        place, attempt = await self._take_place(is_urgent), _Attempt(work)
+        running: asyncio.Future[T] = self.runner.start(attempt)
+        running.add_done_callback(partial(self._leave, place))
+        try:
+            await _wait(running, self._timeout)
+            if not running.done() and not attempt.give_up():
+                await _wait(running, self._timeout)
+        except asyncio.CancelledError:
+            attempt.give_up()
+            raise
+        kind = StoreError if attempt.has_begun_commit else NotWritten
+        if not running.done() or running.cancelled():
+            self.runner.abandon(running)
+            raise kind(f"The database did not answer in {self._timeout} s (timeout)")
+        if (error := running.exception()) is None:
+            return running.result()
+        cause = getattr(error, "orig", error)  # Without the statement, which holds users' text.
+        raise kind(f"The database failed: {type(cause).__name__}: {cause}") from error
+
+    async def _take_place(self, is_urgent: bool) -> object:
+        loop = asyncio.get_running_loop()
+        if loop is not self._loop:
+            self._loop, self._running, self._waiting = loop, set(), deque()
+        place: asyncio.Future[None] = loop.create_future()
+        if len(self._running) < self._width:
+            self._running.add(place)
+            return place
+        (self._waiting.appendleft if is_urgent else self._waiting.append)(place)
+        try:
+            while not await _wait(place, self._timeout):
+                if loop.time() - self._last_success >= self._timeout:
+                    raise NotWritten(f"The database did not answer in {self._timeout} s (timeout)")
+        except BaseException:
+            if not place.cancel():
+                self._leave(place, None)
+            raise
+        return place
+
+    def _leave(self, place: object, ran: "asyncio.Future[Any] | None") -> None:
+        if ran is not None and not ran.cancelled() and ran.exception() is None:
+            self._last_success = ran.get_loop().time()
+        self._running.discard(place)
+        while self._waiting and len(self._running) < self._width:
+            if not (following := self._waiting.popleft()).done():
+                following.set_result(None)
+                self._running.add(following)
+
+
+async def _wait(future: "asyncio.Future[Any]", seconds: float) -> bool:
+    await asyncio.wait([future], timeout=seconds)
+    return future.done()
 
 
 class Database:
+    """SQLite has one writer at a time, so reads get a lane of their own and never wait for it."""
+
     def __init__(self, url_or_engine: str | AsyncEngine, timeout: float) -> None:
-        if not isinstance(url_or_engine, str | AsyncEngine):
+        if isinstance(url_or_engine, AsyncEngine):
+            check_kind(kind := url_or_engine.dialect.name)
+            writer: Runner = InPool(url_or_engine, is_own=False)
+            reader = None if isinstance(url_or_engine.pool, StaticPool) else writer
+        elif not isinstance(url_or_engine, str):
             raise TypeError("SqlHistory takes a URL, or an engine from create_async_engine")
-        self._is_own = isinstance(url_or_engine, str)
-        self._engine = (
-            _engine(url_or_engine, timeout) if isinstance(url_or_engine, str) else url_or_engine
-        )
-        _check_kind(self._engine.dialect.name)
-        self._is_sqlite = self._engine.dialect.name == "sqlite"
-        self._timeout = timeout
-        self._has_tables = False
-        self._loop: asyncio.AbstractEventLoop | None = None
-        self._one_at_a_time: AbstractAsyncContextManager[Any] = nullcontext()
-        self._working: set[asyncio.Task[Any]] = set()
-        self._latest: asyncio.Task[Any] | None = None
-        """The last to begin its transaction."""
-
-    def insert(self, table: Table) -> sqlite.Insert | postgresql.Insert:
-        """With the `ON CONFLICT` clause, which both have."""
-        return (sqlite if self._is_sqlite else postgresql).insert(table)  # type: ignore[no-any-return]
-
-    async def transact(self, work: Callable[[AsyncConnection], Awaitable[T]]) -> T:
-        """Raises `StoreError`. It outlives a cancelled caller, or its connection would break."""
-        task = asyncio.create_task(self._transact(work))
-        self._working.add(task)
-        task.add_done_callback(self._forget)
-        done, _ = await asyncio.wait([task], timeout=self._timeout)
-        if not done:
-            # SQLite cannot be interrupted, and a cancelled statement costs the connection, with
-            # the whole database if that is in memory.
-            if not (self._is_sqlite and task is self._latest):
-                task.cancel()
-            raise StoreError(f"The database did not answer in {self._timeout} s (timeout)")
-        return task.result()
+        elif (kind := (url := parsed(url_or_engine)).get_backend_name()) == "sqlite":
+            writer = InThread(sqlite_engine(url, timeout))
+            reader = None if is_in_memory(url) else InThread(sqlite_engine(url, timeout))
+        else:
+            writer, reader = InPool(postgres_engine(url, timeout), is_own=True), None
+        self.is_sqlite = kind == "sqlite"
+        self.writes = Lane(writer, 1 if self.is_sqlite else CONNECTIONS, timeout)
+        self.reads = Lane(reader, 1, timeout) if reader and self.is_sqlite else self.writes
 
     async def aclose(self) -> None:
-        if self._working:
-            await asyncio.wait(self._working, timeout=self._timeout)
-        if self._is_own:
-            await self._enter_loop()
-            await self._engine.dispose()
-            self._has_tables = False
-
-    def _forget(self, task: asyncio.Task[Any]) -> None:
-        self._working.discard(task)
-        if not task.cancelled():
-            task.exception()  # Its caller may have left.
-
-    async def _transact(self, work: Callable[[AsyncConnection], Awaitable[T]]) -> T:
-        try:
-            await self._enter_loop()
-            async with self._one_at_a_time:
-                self._latest = asyncio.current_task()
-                if not self._has_tables:
-                    await self._make_tables()
-                async with self._engine.begin() as connection:
-                    return await work(connection)
-        except StoreError:
-            raise
-        except Exception as error:
-            cause = getattr(error, "orig", error)  # Without the statement, which holds users' text.
-            raise StoreError(f"The database failed: {type(cause).__name__}: {cause}") from error
-
-    async def _enter_loop(self) -> None:
-        """Connections and locks belong to an event loop, and tests start one after another."""
-        earlier, self._loop = self._loop, asyncio.get_running_loop()
-        if earlier is self._loop:
-            return
-        if self._is_sqlite:
-            self._one_at_a_time = asyncio.Lock()
-        elif earlier is not None and self._is_own:
-            await self._engine.dispose(close=False)
-
-    async def _make_tables(self) -> None:
-        async with self._engine.begin() as connection:
-            # Several workers may start on one empty database, so one makes them and the rest wait.
-            if self._is_sqlite:
-                await connection.execute(select(1))
-                raw = await connection.get_raw_connection()
-                if not raw.driver_connection.in_transaction:  # type: ignore[union-attr]
-                    await connection.exec_driver_sql("BEGIN IMMEDIATE")
-            else:
-                await connection.execute(select(func.pg_advisory_xact_lock(_LOCK_FOR_TABLES)))
-            if not await connection.run_sync(lambda sync: inspect(sync).has_table(formats.name)):
-                await connection.run_sync(metadata.create_all)
-                await connection.execute(formats.insert().values(version=FORMAT))
-            found = await connection.scalar(select(func.max(formats.c.version)))
-        if found != FORMAT:
-            raise StoreError(
-                f"The history's tables are in format {found}, and this release of agentstream "
-                f"reads format {FORMAT}. Upgrade agentstream."
-            )
-        self._has_tables = True
-
-
-def _check_kind(name: str) -> None:
-    if name not in _DRIVERS:
-        raise ValueError(f"SqlHistory works on SQLite and PostgreSQL, not on {name}")
-
-
-def _engine(text: str, timeout: float) -> AsyncEngine:
-    url = make_url(text.replace("postgres://", "postgresql://", 1))
-    _check_kind(kind := url.get_backend_name())
-    url = url.set(drivername=_DRIVERS.get(url.drivername, url.drivername))
-    if kind == "sqlite":
-        with needs_extra("sql"):
-            options: dict[str, Any] = {
-                "poolclass": StaticPool,
-                "connect_args": {"timeout": timeout},
-            }
-            return create_async_engine(url, hide_parameters=True, **options)
-    if url.get_driver_name() == "asyncpg" and "sslmode" in url.query:  # It has its own name for it.
-        url = url.update_query_pairs([("ssl", str(url.query["sslmode"]))])
-        url = url.difference_update_query(["sslmode"])
-    with needs_extra("postgres"):
-        return create_async_engine(url, hide_parameters=True, pool_pre_ping=True)
+        for runner in {self.reads.runner, self.writes.runner}:
+            with suppress(DBAPIError):
+                await runner.aclose()

@@ -1,20 +1,10 @@
 """Where a framework's run waits while a person decides."""
 
-from typing import Protocol
-
 from .._base.expiring import MAX_BYTES, MAX_ENTRIES, Expiring
 from .._base.limits import DEFAULT_APPROVAL_TTL, check_positive
+from .._wire.context import PausedRuns
 
 __all__ = ["InMemory", "PausedRuns"]
-
-
-class PausedRuns(Protocol):
-    """Storage that only the server can read or write. It should let old entries expire."""
-
-    async def put(self, key: str, run: bytes, /) -> None: ...
-
-    async def take(self, key: str, /) -> bytes | None:
-        """Remove and return in one step, so that an answer posted twice resumes one run."""
 
 
 class InMemory:

@@ -1,14 +1,17 @@
 """A store for one process."""
 
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from time import monotonic
 
+from .._approvals.keepers import Entry
+from .._base.errors import StoreError
+from .._base.expiring import Expiring
 from .._base.limits import MIB, check_positive
 from ._listeners import Listeners, Wake
-from ._store import PAGE_BYTES, PAGE_CHUNKS, Lease, Page, StoreError, Topic
+from ._store import PAGE_BYTES, PAGE_CHUNKS, Lease, Page, Topic
 
 _BYTES_PER_LOG = 1024
 """What even an empty log counts for."""
@@ -26,8 +29,8 @@ class _Log:
 class MemoryStore:
     """Keeps a log for `retention` seconds after its run, or until `max_bytes` are needed.
 
-    When running logs fill `max_bytes`, or unexpired approvals number `max_approvals`, new ones are
-    refused: forgetting either would be worse.
+    When running logs fill `max_bytes`, new runs are refused. It keeps the cards of `max_approvals`
+    chats, in another `max_bytes`. Past that, the oldest can no longer be answered.
     """
 
     shared = False
@@ -54,6 +57,7 @@ class MemoryStore:
         self._size = 0
         self._next_sweep = 0.0
         self._listeners = Listeners()
+        self._entries = Expiring[Entry](max_entries=max_approvals, max_bytes=max_bytes)
         self._holders: dict[str, str] = {}
         # Each in the order in which its entries expire.
         self._live: OrderedDict[tuple[str, str], _Log] = OrderedDict()
@@ -121,12 +125,26 @@ class MemoryStore:
             marks.move_to_end(key)
         return before
 
+    async def load(self, chat_id: str, name: str) -> Entry | None:
+        return self._entries.peek(repr((chat_id, name)))
+
+    async def save(
+        self, chat_id: str, name: str, entry: Entry, expected: str | None, ttl: float
+    ) -> bool:
+        before = self._entries.peek(key := repr((chat_id, name)))
+        if (before.revision if before else None) not in (expected, entry.revision):
+            return False
+        if len(entry.data) > self._max_bytes:
+            raise StoreError("MemoryStore is too small for this entry (max_bytes)")
+        self._entries.put(key, entry, len(entry.data), ttl)
+        return True
+
     @contextmanager
-    def _listen(self, chat_id: str, topic: Topic, wake: Wake) -> Iterator[Callable[[], bool]]:
+    def listen(self, chat_id: str, topic: Topic, wake: Wake) -> Iterator[Callable[[], bool]]:
         with self._listeners.added(f"{topic}:{chat_id}", wake):
             yield lambda: True
 
-    async def _forget(self, chat_id: str, run_ids: Iterable[str]) -> None:
+    async def forget(self, chat_id: str) -> None:
         for key in [key for key in self._ended if key[0] == chat_id]:
             self._size -= self._ended.pop(key).size
 

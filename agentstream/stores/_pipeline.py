@@ -7,8 +7,9 @@ from typing import Any
 from redis.asyncio import Redis, RedisCluster
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
+from redis.exceptions import ResponseError
 
-from ._store import StoreError
+from .._base.errors import StoreError
 
 
 class Client:
@@ -86,16 +87,29 @@ class Pipeline:
             for command, _ in batch if self._shared else ():
                 self._shared.pop(command, None)
             try:
-                pipeline = self._client.redis.pipeline(transaction=False)
-                for command, _ in batch:
-                    pipeline.execute_command(*command)
                 async with asyncio.timeout(self._client.timeout):
-                    results = await pipeline.execute(raise_on_error=False)
+                    results = await self._execute([command for command, _ in batch])
             except Exception as error:
                 results = [error] * len(batch)
             for (_, reply), result in zip(batch, results, strict=True):
                 if not reply.done():
                     reply.set_result(result)
+
+    async def _execute(self, commands: list[tuple[Any, ...]], *, is_again: bool = False) -> Any:
+        redis = self._client.redis
+        pipeline = redis.pipeline(transaction=False)
+        for command in commands:
+            pipeline.execute_command(*command)
+        results = await pipeline.execute(raise_on_error=False)
+        if is_again or not (isinstance(redis, Redis) and any(map(_is_read_only, results))):
+            return results
+        # After a failover, open connections stay with the old primary, which is now a replica.
+        await redis.connection_pool.disconnect(inuse_connections=False)
+        return await self._execute(commands, is_again=True)
+
+
+def _is_read_only(reply: Any) -> bool:
+    return isinstance(reply, ResponseError) and "read only replica" in str(reply)
 
 
 def _checked(reply: Any) -> Any:

@@ -7,7 +7,8 @@ chat lives in one cluster slot, and each expires:
     log:<run>    a stream: entry `0-<n>` holds the nth chunk of SSE bytes, in the field `sse`
     mark:<hash>  a string: the level of the mark with that SHA-256
     raised:<id>  a string: what a mark's level was before this command, in case it is sent again
-    keys         a sorted set: the chat's logs and paused runs, each scored by its expiry
+    entry:<hash> a string: the entry with that SHA-256, as its revision, a space and its base64
+    keys         a sorted set: the chat's logs, each scored by when it was begun
 
 A paused run is a string in base64 at `<prefix>:v1:paused:{<SHA-256 of its key>}`. Changes to a log,
 and each Stop, are published on the chat's channels `log` and `stop`.
@@ -17,13 +18,12 @@ import hashlib
 import math
 import secrets
 from base64 import b64decode, b64encode
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, cast
 
+from .._approvals.keepers import Entry
 from .._base.extras import needs_extra
 from .._base.limits import DEFAULT_APPROVAL_TTL, check_positive
-from .._base.log import current_run
 from ._listeners import Wake
 from ._store import PAGE_BYTES, PAGE_CHUNKS, Lease, Listening, Page, Topic
 
@@ -34,6 +34,11 @@ _BEGIN = """
 local holder = redis.call('HGET', KEYS[1], 'run')
 if holder then return holder == ARGV[1] and 1 or 0 end
 redis.call('HSET', KEYS[1], 'run', ARGV[1])
+for _, log in ipairs(redis.call('ZRANGE', KEYS[2], 0, 7)) do
+  if redis.call('EXISTS', log) == 0 then redis.call('ZREM', KEYS[2], log) end
+end
+redis.call('ZADD', KEYS[2], redis.call('TIME')[1], KEYS[3])
+redis.call('PEXPIRE', KEYS[2], ARGV[2] + ARGV[3])
 return redis.call('PEXPIRE', KEYS[1], ARGV[2])
 """
 # XADD would quietly begin an evicted log again, without its head or an expiry.
@@ -48,6 +53,7 @@ end
 if ARGV[3] ~= '' or ARGV[4] == '0' then redis.pcall('PUBLISH', ARGV[6], '') end
 redis.call('PEXPIRE', KEYS[1], ARGV[4])
 redis.call('PEXPIRE', KEYS[2], ARGV[4] + ARGV[5])
+redis.call('PEXPIRE', KEYS[3], ARGV[4] + ARGV[5])
 return lease[2] and 'stopping' or 'held'
 """
 _READ = f"""
@@ -81,11 +87,12 @@ if tonumber(ARGV[1]) > before then
 end
 return before
 """
-_NOTE_KEY = """
-local now = redis.call('TIME')[1] * 1000
-redis.call('ZREMRANGEBYSCORE', KEYS[1], 0, now)
-redis.call('ZADD', KEYS[1], now + ARGV[2], ARGV[1])
-if redis.call('PTTL', KEYS[1]) < tonumber(ARGV[2]) then redis.call('PEXPIRE', KEYS[1], ARGV[2]) end
+_SAVE = """
+local stored = redis.call('GET', KEYS[1])
+local revision = stored and string.match(stored, '^%S*') or ''
+if revision ~= ARGV[1] and revision ~= ARGV[2] then return 0 end
+redis.call('SET', KEYS[1], ARGV[2] .. ' ' .. ARGV[3], 'PX', ARGV[4])
+return 1
 """
 # The run moves to a key of the taker's own, where a repeated command finds it again.
 _TAKE = """
@@ -139,22 +146,19 @@ class RedisStore:
         self._subscriber = Subscriber(self._client)
         self._repeat_window = _ms(2 * timeout)
         self.paused = RedisPausedRuns(self, approval_ttl)
-        """For the `paused=` option of a framework's source."""
+        """For the `paused=` option of a framework's source, outside `ChatApp`."""
 
     async def begin(self, chat_id: str, run_id: str) -> bool:
-        return bool(await self._eval(_BEGIN, chat_id, ["lease"], run_id, _ms(self.lease)))
+        keys, periods = ["lease", "keys", f"log:{run_id}"], (_ms(self.lease), _ms(self._retention))
+        return bool(await self._eval(_BEGIN, chat_id, keys, run_id, *periods))
 
     async def append(
         self, chat_id: str, run_id: str, index: int, chunk: bytes, *, last: bool = False
     ) -> Lease:
         periods = 0 if last else _ms(self.lease), _ms(self._retention)
-        _, log, channel = keys = self._keys(chat_id, ["lease", f"log:{run_id}", "log"])
-        if last:
-            self._note_key(chat_id, log, self._retention)
+        *keys, channel = self._keys(chat_id, ["lease", f"log:{run_id}", "keys", "log"])
         arguments = run_id, index, chunk, *periods, channel
-        return cast(
-            Lease, _text(await self._pipeline.send("EVAL", _APPEND, 2, *keys[:2], *arguments))
-        )
+        return cast(Lease, _text(await self._pipeline.send("EVAL", _APPEND, 3, *keys, *arguments)))
 
     async def running(self, chat_id: str) -> str | None:
         return _text(await self._pipeline.send("HGET", *self._keys(chat_id, ["lease"]), "run"))
@@ -172,23 +176,29 @@ class RedisStore:
         keys = [f"mark:{_hash(name)}", f"raised:{secrets.token_hex(8)}"]
         return int(await self._eval(_MARK, chat_id, keys, level, _ms(ttl), self._repeat_window))
 
+    async def load(self, chat_id: str, name: str) -> Entry | None:
+        stored = await self._pipeline.send("GET", *self._keys(chat_id, [f"entry:{_hash(name)}"]))
+        revision, _, data = (_text(stored) or "").rpartition(" ")
+        return None if stored is None else Entry(revision, b64decode(data))
+
+    async def save(
+        self, chat_id: str, name: str, entry: Entry, expected: str | None, ttl: float
+    ) -> bool:
+        arguments = expected or "", entry.revision, b64encode(entry.data), _ms(ttl)
+        return bool(await self._eval(_SAVE, chat_id, [f"entry:{_hash(name)}"], *arguments))
+
     async def aclose(self) -> None:
         """Close the connections that it made. A client of your own stays open."""
         await self._subscriber.aclose()
         await self._client.aclose()
 
-    def _listen(self, chat_id: str, topic: Topic, wake: Wake) -> Listening:
+    def listen(self, chat_id: str, topic: Topic, wake: Wake) -> Listening:
         return self._subscriber.listening(self._keys(chat_id, [topic])[0], wake)
 
-    async def _forget(self, chat_id: str, run_ids: Iterable[str]) -> None:
-        index, *logs = self._keys(chat_id, ["keys", *(f"log:{id}" for id in run_ids)])
-        for key in [*await self._pipeline.send("ZRANGE", index, 0, -1), *logs, index]:
-            await self._pipeline.send("DEL", key)
-
-    def _note_key(self, chat_id: str, key: str, seconds: float) -> None:
-        """Not waited for: at worst, the key outlasts a deleted chat until it expires."""
-        self._pipeline.submit(
-            "EVAL", _NOTE_KEY, 1, *self._keys(chat_id, ["keys"]), key, _ms(seconds)
+    async def forget(self, chat_id: str) -> None:
+        index, lease = self._keys(chat_id, ["keys", "lease"])
+        await self._pipeline.send(
+            "DEL", *await self._pipeline.send("ZRANGE", index, 0, -1), index, lease
         )
 
     async def _eval(self, script: str, chat_id: str, keys: list[str], *arguments: Any) -> Any:
@@ -206,8 +216,6 @@ class RedisPausedRuns:
     _ttl: float
 
     async def put(self, key: str, run: bytes, /) -> None:
-        if (chat_id := current_run.get()[0]) is not None:
-            self._store._note_key(chat_id, self._key(key), self._ttl)
         await self._store._pipeline.send(
             "SET", self._key(key), b64encode(run), "PX", _ms(self._ttl)
         )

@@ -1,17 +1,17 @@
 """What `ChatApp` asks of a store. No method waits for anything but its own reply."""
 
-from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Literal, NamedTuple, Protocol
 
+from .._approvals.keepers import Entry
+
 Lease = Literal["held", "stopping", "lost"]
+Topic = Literal["log", "stop"]
+Listening = AbstractContextManager[Callable[[], bool]]
 
 # A page ends near either, or each reader would hold a whole log at once.
 PAGE_CHUNKS, PAGE_BYTES = 256, 1024 * 1024
-
-
-class StoreError(Exception):
-    """The store cannot be reached, or is full. The call may or may not have taken effect."""
 
 
 class Page(NamedTuple):
@@ -21,10 +21,14 @@ class Page(NamedTuple):
 
 
 class Store(Protocol):
-    """A chat has one lease. The run that holds it writes a log of chunks."""
+    """A chat has one lease. The run that holds it writes a log of chunks.
+
+    Each method is atomic, and raises `StoreError` when it cannot answer. A `chat_id` here is any
+    string, and names a chat of one app.
+    """
 
     shared: bool
-    """Several processes use it, so they need one `secret`."""
+    """Several processes use it."""
     lease: float
     """Seconds after its last append at which a run counts as dead."""
 
@@ -51,29 +55,27 @@ class Store(Protocol):
     async def mark(self, chat_id: str, name: str, level: int, ttl: float) -> int:
         """Raise a mark to at least `level`, for `ttl` seconds. Returns its level before, or 0."""
 
+    async def load(self, chat_id: str, name: str) -> Entry | None: ...
+
+    async def save(
+        self, chat_id: str, name: str, entry: Entry, expected: str | None, ttl: float
+    ) -> bool:
+        """Keep an entry for `ttl` seconds, if the stored one has the expected revision.
+
+        None expects no entry. A repeated call finds its own revision, and that is success too.
+        """
+
+    def listen(self, chat_id: str, topic: Topic, wake: Callable[[], object]) -> Listening:
+        """Inside it, `wake` is called when the chat's log changes, or when a Stop is asked for.
+
+        It gives a function that says whether that works now. While it does not, the caller polls.
+        So `nullcontext(lambda: False)` will do.
+        """
+
+    async def forget(self, chat_id: str) -> None:
+        """Drop a deleted chat's logs."""
+
 
 def is_full(page: list[bytes]) -> bool:
     """Whether more of the log may be there already."""
     return len(page) >= PAGE_CHUNKS or sum(map(len, page)) >= PAGE_BYTES
-
-
-Topic = Literal["log", "stop"]
-Listening = AbstractContextManager[Callable[[], bool]]
-
-
-def listen(store: Store, chat_id: str, topic: Topic, wake: Callable[[], object]) -> Listening:
-    """Inside it, `wake` is called when the chat's log changes, or when a Stop is asked for.
-
-    It gives a function that says whether that works now. While it does not, the caller must poll.
-    """
-    method = getattr(store, "_listen", None)
-    return method(chat_id, topic, wake) if method else nullcontext(lambda: False)
-
-
-async def forget(store: Store, chat_id: str, run_ids: Iterable[str]) -> None:
-    """Drop a deleted chat's logs and paused runs. A store that cannot lets them expire.
-
-    It knows the runs that have ended, and `run_ids` adds those whose worker died.
-    """
-    if method := getattr(store, "_forget", None):
-        await method(chat_id, run_ids)

@@ -4,7 +4,7 @@ from urllib.parse import quote, urlsplit
 
 from starlette.types import ASGIApp
 
-from .._server.app import ChatApp
+from .._chat.app import ChatApp
 from ._asgi import AppTransport
 from ._transport import Transport
 

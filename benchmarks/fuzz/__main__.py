@@ -10,7 +10,7 @@ from pathlib import Path
 import atheris
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks.fuzz")
-parser.add_argument("target", choices=["sse", "ndjson", "request", "signed_request"])
+parser.add_argument("target", choices=["sse", "ndjson", "request"])
 parser.add_argument("seconds", type=int, nargs="?", default=180)
 arguments = parser.parse_args()
 

@@ -1,9 +1,10 @@
 """Requests as a page posts them, and changes to their structure."""
 
+import asyncio
 import copy
 import json
 
-from agentstream import events as e, parse_request, reduce_events
+from agentstream import events as e, parse_request, reduce_parts, ui_message_stream
 
 INPUT = {"table": "é😀", "ratio": 2.0, "😀": {"__proto__": 2**60 + 1}}
 MANIFEST = {"rows": 3}
@@ -43,14 +44,19 @@ VALUES = [
 ]
 
 
-def honest_bodies(secret=None):
-    """For each version, a pause that is approved, denied and left open."""
+async def _shown(first, story, version):
+    request = parse_request(first, approval_ttl=1e9)
+    stream = ui_message_stream(story, request=request, sdk_version=version, message_id="m1")
+    return reduce_parts([part async for part in stream], sdk_version=version)
+
+
+def honest_bodies():
+    """For each version, a pause that is approved, denied and left open. Its card is on record."""
     first = {"id": "chat", "messages": [USER], "trigger": "submit-message"}
-    request = parse_request(first, secret=secret, approval_ttl=1e9)
     for version in (5, 6):
         for approved in (True, False, None):
             story = [*_STORY, *_PAUSE] if approved else _PAUSE
-            message = reduce_events(story, request=request, sdk_version=version, message_id="m1")
+            message = asyncio.run(_shown(first, story, version))
             calls = {part.get("toolCallId"): part for part in message["parts"]}
             calls["c2"].update(state="output-available", output="here")
             if approved is not None and version == 5:

@@ -1,4 +1,7 @@
-"""`parse_request` raises only `RequestError`, and what it accepts harms nothing further on."""
+"""`parse_request` raises only `RequestError`, and what it accepts harms nothing further on.
+
+A decision is accepted only for the card that the server showed.
+"""
 
 import json
 import zlib
@@ -13,15 +16,15 @@ from agentstream import (
     reduce_parts,
     repair_history,
 )
-from agentstream._server.follower import ending_of_lost_run
-from agentstream._server.outline import Outline
+from agentstream._chat.resuming.follower import ending_of_lost_run
+from agentstream._chat.resuming.outline import Outline
 from agentstream._translator import Translator
 from agentstream._wire.recorder import Recorder
 from agentstream._wire.reducer import OrderError
 from agentstream._wire.restate import restated
 from agentstream._wire.sse import encode_frames
 
-from .forgery import INPUT, KEYS, VALUES, honest_bodies, mutate
+from .forgery import INPUT, KEYS, MANIFEST, VALUES, honest_bodies, mutate
 
 __all__ = ["SEEDS", "WORDS", "check", "mutate"]
 
@@ -35,26 +38,29 @@ ANSWERS = [
     [e.manifest("c1", 1), e.approval_request("c1", "drop", INPUT), e.browser_call("c2", "locate")],
     [e.interaction_response("a1", {"approved": False}), e.usage(input=1), e.data("note", 1)],
 ]
-SETTINGS = {v: ChatApp(list, authorize=allow_all, sdk_version=v)._settings for v in (5, 6, 7)}
+SETTINGS = {
+    v: ChatApp(list, authorize=allow_all, sdk_version=v)._worker._settings for v in (5, 6, 7)
+}
 FINISHED = ("output-available", "output-error", "output-denied")
 
 
-def check(data, secret=None):
-    """Returns the request, if it is accepted."""
+def check(data):
     try:
-        request = parse_request(data, secret=secret)
+        request = parse_request(data)
     except RequestError as error:
-        assert error.status_code == 400
+        assert error.status_code in (400, 409)
         str(error).encode()
-        return None
+        return
     before = repr(request.messages)
     assert isinstance(request.text, str)
-    assert all(decision.verified == bool(secret) for decision in request.decisions)
+    for decision in request.decisions:
+        ids = request.chat_id, decision.call_id, decision.approval_id, decision.name
+        assert (ids, decision.manifest) == (("chat", "c1", "a1", "drop"), MANIFEST)
+        assert json.dumps(decision.input, sort_keys=True) == json.dumps(INPUT, sort_keys=True)
     check_repair(request.messages)
     choice = zlib.crc32(data)
     check_turn(request, 5 + choice % 3, ANSWERS[choice // 3 % len(ANSWERS)])
     assert repr(request.messages) == before
-    return request
 
 
 def check_repair(messages):

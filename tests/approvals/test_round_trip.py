@@ -1,7 +1,6 @@
 """A card keeps its identity and has one outcome, in later turns and from a second tab."""
 
 import copy
-import json
 
 import anyio
 import pytest
@@ -25,14 +24,13 @@ from agentstream.testing._javascript import through_javascript
 from tests.server.ledger_agent import ledger_config, paid
 from tests.server.sequences import Person, essence
 from tests.servers import serve
-from tests.support import Script, body, of_type, translate
+from tests.support import Script, body, of_type, shown, translate, with_approvals
 
 
-@pytest.mark.parametrize("secret", [None, "key"])
-def test_a_decision_has_the_name_that_its_card_was_asked_under(client, target, secret):
+def test_a_decision_has_the_name_that_its_card_was_asked_under(client, target):
     asks = [e.tool_call("c", "Terminal", {}), e.approval_request("c", "Bash", {"run": "ls"})]
     again = [e.tool_call("new", "Bash", {"run": "ls"}), e.tool_result("new", "a.txt")]
-    server = Script(target.sdk_version, asks, again, secret=secret)
+    server = Script(target.sdk_version, asks, again)
     chat = client.chat(target.release, server)
     chat.send("List")
     assert [part["output"] for part in chat.approve().tool_parts] == ["a.txt"]
@@ -72,16 +70,11 @@ def test_the_answer_that_the_page_names_is_the_one_continued(client, target):
     assert "Second." in essence(answers[1])[1]
 
 
-def test_an_id_is_smaller_than_its_input_and_restores_it():
+async def test_a_decision_has_the_input_as_it_was_before_the_browser_changed_it():
     input = {"k" * 2000: [1.0, 2, -0.0, 2**70, 1e21, {"__proto__": 3.0}] + [10.0] * 2000}
-    request = parse_request(body(), secret="key")
-    message = through_javascript(
-        reduce_events([e.approval_request("c", "t", input)], request=request)
-    )
-    [call] = of_type(message["parts"], "tool-t")
-    assert len(call["approval"]["id"]) < len(json.dumps(input)) / 2
-    call.update(state="approval-responded", approval=call["approval"] | {"approved": True})
-    assert repr(parse_request(body(message), secret="key").decisions[0].input) == repr(input)
+    message = through_javascript(await shown([e.approval_request("c", "t", input)]))
+    [decision] = parse_request(body(with_approvals(message))).decisions
+    assert (decision.approval_id, repr(decision.input)) == ("c", repr(input))
 
 
 def test_a_model_reads_the_same_values_after_a_trip_through_the_browser():
@@ -104,7 +97,7 @@ def test_a_failure_does_not_claim_that_an_approved_call_did_not_run():
 @pytest.fixture
 def two_tabs(tmp_path):
     """Each on a worker of its own."""
-    options = {"authorize": allow_all, "store": MemoryStore(), "secret": "key"}
+    options = {"authorize": allow_all, "store": MemoryStore()}
 
     async def paused(question):
         one = ChatClient(ChatApp(ledger_config(tmp_path), **options), "/", id="chat")
@@ -117,11 +110,16 @@ def two_tabs(tmp_path):
 
 @pytest.mark.parametrize("first", ["approve", "deny"])
 @pytest.mark.parametrize("second", ["approve", "deny"])
-async def test_a_second_answer_is_refused_also_after_a_failure(two_tabs, tmp_path, first, second):
+async def test_a_second_answer_changes_nothing_also_after_a_failure(
+    two_tabs, tmp_path, first, second
+):
     one, other = await two_tabs("pay fail")
     assert (await getattr(one, first)()).error == "It broke."
-    with pytest.raises(HTTPError, match=r"409.*already answered"):
-        await getattr(other, second)()
+    if first == second:  # It cannot be told from a retry by the tab that failed.
+        assert (await getattr(other, second)()).text.endswith("Done.")
+    else:
+        with pytest.raises(HTTPError, match=r"409.*already answered"):
+            await getattr(other, second)()
     assert len(paid(tmp_path)) == (first == "approve")
 
 

@@ -3,28 +3,48 @@
 Redis keys are frozen in `tests/stores/test_stores.py`, and manifests in `tests/manifest/`.
 """
 
+import secrets
 import sqlite3
 from contextlib import closing
 from pathlib import Path
+
+import pytest
 
 from agentstream import (
     ChatApp,
     RunConfig,
     RunInput,
+    accept_request,
     events,
     parse_request,
     reduce_events,
     run_agent,
     tool,
 )
+from agentstream._wire.messages import shown_calls
 from agentstream.history import SqlHistory
+from agentstream.stores import RedisStore
 from agentstream.testing import ChatClient
 
 FOLDER = Path(__file__).parent
 
 
-def test_a_saved_message_with_a_signed_approval_in_format_1():
+@pytest.fixture
+async def accept(redis_server):
+    """Only a shared store can show that a signed card is unused."""
+    store = RedisStore(redis_server.url, prefix=secrets.token_hex(4))
+    yield lambda name: accept_request((FOLDER / name).read_bytes(), store=store, secret="frozen")
+    await store.aclose()
+
+
+def test_without_a_shared_store_a_signed_card_is_shown_again():
     request = parse_request((FOLDER / "approved-1.json").read_bytes(), secret="frozen")
+    [card] = [c for c in shown_calls(request.continued) if c.status == "asking"]
+    assert (request.decisions, card.manifest) == ([], {"rows": 1})
+
+
+async def test_a_saved_message_with_a_signed_approval_in_format_1(accept):
+    request = await accept("approved-1.json")
     [decision] = request.decisions
     assert (decision.approval_id, decision.verified, decision.manifest) == ("a1", True, {"rows": 1})
     assert repr(decision.input) == repr({"to": 2**63 + 1, "amount": 1.0})
@@ -37,7 +57,7 @@ def test_a_saved_message_with_a_signed_approval_in_format_1():
     assert outputs == [("c1", "first"), ("c1__use2", "second"), ("c2", "paid")]
 
 
-async def test_an_approval_in_format_1_still_vouches_for_the_results_before_it():
+async def test_an_approval_in_format_1_still_vouches_for_the_results_before_it(accept):
     async def agent(run):
         for id, name in (("c1", "look"), ("c2", "pay")):
             yield events.tool_call(id, name)
@@ -47,7 +67,7 @@ async def test_an_approval_in_format_1_still_vouches_for_the_results_before_it()
 
     look = tool(name="look")(lambda: "run again")
     pay = tool(name="pay", needs_approval=True)(lambda: "paid")
-    request = parse_request((FOLDER / "receipt-1.json").read_bytes(), secret="frozen")
+    request = await accept("receipt-1.json")
     result = await run_agent(RunConfig(agent, tools=[look, pay]), RunInput.from_request(request))
     assert result.text == "[{'balance': 1.0}, 'paid']"
 

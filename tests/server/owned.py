@@ -46,7 +46,7 @@ class Faulty:
 
     def __getattr__(self, name):
         method = getattr(self._inner, name)
-        if name in ("lease", "shared", "_listen"):
+        if name in ("lease", "shared", "listen", "paused"):
             return method
 
         async def call(*arguments, **options):

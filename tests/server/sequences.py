@@ -83,7 +83,9 @@ class Person:
         for token, call in calls.items():
             assert token not in ran or call.status in ("succeeded", "interrupted")
             if not call.is_card:
-                assert self.outcomes.setdefault(token, call.status) == call.status
+                # A tab that missed a result, and posts its own copy, is told "may have run".
+                status = "ran" if call.status in ("succeeded", "interrupted") else call.status
+                assert self.outcomes.setdefault(token, status) == status
 
 
 def _is_running(http, url):

@@ -1,5 +1,6 @@
 """Every route, under each way of mounting, refuses each kind of stranger."""
 
+import hashlib
 import json
 
 import httpx
@@ -9,7 +10,6 @@ from fastapi.staticfiles import StaticFiles
 from starlette.applications import Starlette
 
 from agentstream import ChatApp, UIMessageStreamResponse, allow_all, events as e, parse_request
-from agentstream.history import SqlHistory
 from agentstream.testing import ChatClient, HTTPError
 from tests.support import USER, body
 
@@ -22,13 +22,17 @@ MOUNTS = {
     "router": lambda site, chat: site.include_router(chat.router(), prefix=PATH),
     "mount": lambda site, chat: site.mount(PATH, chat),
 }
-QUESTION = {"id": "chat", "message": USER | {"id": "u2"}}
+FILE = {"type": "file", "mediaType": "text/plain", "url": "data:text/plain,Mine"}
+FILE_ID = hashlib.sha256(FILE["url"].encode()).hexdigest()
+QUESTION = {"id": "chat", "message": USER | {"id": "u2", "parts": [FILE]}}
 # The method, the path, the body, and the action that the app's checks are told.
 ROUTES = [
     ("POST", "", QUESTION, "send"),
     ("GET", "/chat", None, "read"),
     ("GET", "/chat/stream", None, "read"),
     ("POST", "/chat/stop", {"messageId": "u1"}, "stop"),
+    ("GET", f"/chat/files/{FILE_ID}", None, "read"),
+    ("PATCH", "/chat", {"version": "first"}, "send"),
     ("PATCH", "/chat", {"title": "Mine"}, "rename"),
     ("DELETE", "/chat", None, "delete"),
 ]
@@ -40,12 +44,6 @@ STRANGERS = {
     "a guest whom authorize refuses": ({"user": "guest", "quota": "spent"}, 403),
     "a form on another site": ({"user": "ann", "content-type": "text/plain"}, 415),
 }
-
-
-@pytest.fixture
-async def history():
-    yield (history := SqlHistory("sqlite://"))
-    await history.aclose()
 
 
 def not_banned(request: Request):
@@ -112,10 +110,13 @@ async def test_the_table_has_every_route(history):
 async def test_a_guest_may_do_all_but_rename_and_delete(history, mount, user):
     await tab((site := Site(history, mount)).chat).send("Mine")
     for *route, action in ROUTES:
+        if "version" in (route[2] or ()):
+            details = (await site.chat.chats.load("chat"))["details"]
+            route[2] = {"version": details["u2"]["version"]}
         response = await site.ask({"user": user}, *route)
         assert site.actions[-1] == action
         assert response.is_success == (user == "ann" or action not in ("rename", "delete"))
-        assert action != "send" or f"{user} in ann's chat" in response.text
+        assert route[1] or f"{user} in ann's chat" in response.text
 
 
 async def test_a_guest_who_may_send_but_not_answer_approves_nothing(history):
@@ -135,7 +136,7 @@ async def test_an_authorize_that_used_to_share_is_told_what_does(history):
     await tab(app := owned(whose, history, authorize=allow_all)).send("Mine")
     with pytest.raises(HTTPError, match=r"403.*share="):
         await tab(app, headers={"user": "bob"}).load()
-    with pytest.raises(TypeError, match="share needs a history"):
+    with pytest.raises(ValueError, match="share needs a history"):
         ChatApp(whose, authorize=allow_all, share=allow_all)
 
 

@@ -19,7 +19,7 @@ from agentstream import (
     reduce_parts,
     tool,
 )
-from agentstream.stores import MemoryStore, RedisStore
+from agentstream.stores import MemoryStore
 from tests.client import frames
 from tests.servers import serve
 from tests.support import RAW_JSON, Browser, body, error_code, on_each_backend, text_in
@@ -241,11 +241,11 @@ async def test_a_denied_card_cannot_be_posted_again_as_approved():
     assert (again.start["status"], shop.orders) == (409, 0)
 
 
-def test_set_up_errors(redis_server):
+def test_set_up_errors():
     with pytest.raises(TypeError, match="allow_all"):
         ChatApp(hello, authorize=None)
-    with pytest.raises(ValueError, match="secret"):
-        ChatApp(hello, authorize=allow_all, store=RedisStore(redis_server.url))
+    with pytest.raises(TypeError, match=r"store lacks .*load, save.*CHANGELOG"):
+        ChatApp(hello, authorize=allow_all, store=object())
 
 
 @pytest.mark.parametrize("mount", ["ChatApp", "response"])

@@ -13,7 +13,7 @@ import pytest
 from taskiq_redis import ListQueueBroker
 
 from agentstream._wire.messages import shown_calls
-from tests.programs import free_port, start
+from tests.programs import free_port, sql, start
 from tests.servers import ROOT, serve_process
 
 from .errand import TEXT
@@ -36,6 +36,10 @@ class Deployment:
     def load(self, url, id):
         response = self.http.get(f"{url}/{id}")
         return [] if response.status_code == 404 else response.json()["messages"]
+
+    def expire_leases(self):
+        """Spares a test the wait for a dead worker's lease."""
+        sql(self.env["TEST_DATABASE_URL"], "UPDATE agentstream_chats SET lease_end = 1")
 
     @property
     def notes(self):
@@ -143,7 +147,7 @@ def test_a_follower_sees_one_stream_when_its_producer_dies(client, site, redis_s
         follower.hold(frames=1).resume()
         doomed.process.send_signal(death), doomed.process.wait(20)
         if death == signal.SIGKILL:
-            redis_server.expire_leases()
+            site.expire_leases(), redis_server.expire_leases()
     result = follower.wait()
     assert (result.text, len(result.requests), result.messages) == (
         TEXT,
@@ -158,6 +162,7 @@ def test_a_single_process_on_sqlite_recovers_after_a_restart(client, tmp_path):
     with site.worker() as first, site.holding("act") as reached:
         client.chat("7-last", f"{first.url}/errand", id="chat").hold(frames=1).send("go")
         reached(), first.process.kill(), first.process.wait()
+    site.expire_leases()
     with site.worker() as second:
         url = f"{second.url}/errand"
         result = client.chat("7-last", url, id="chat", messages=site.load(url, "chat")).resume()

@@ -13,13 +13,7 @@ from agentstream.testing import ChatClient, HTTPError
 from tests.support import USER
 
 from .ledger_agent import ledger_config, paid
-from .owned import Faulty, http, owned, stored, tab, texts
-
-
-@pytest.fixture
-async def history():
-    yield (history := SqlHistory("sqlite://"))
-    await history.aclose()
+from .owned import http, owned, stored, tab, texts
 
 
 async def echo(run):
@@ -86,7 +80,7 @@ async def test_a_card_survives_a_restart_and_is_good_once(history, tmp_path, ver
     [call] = [part for part in one.messages[1]["parts"] if "input" in part]
     token, call["input"]["token"] = call["input"]["token"], "forged"
     assert (await one.approve()).text.endswith("Done.") and paid(tmp_path) == [token]
-    with pytest.raises(HTTPError, match=r"409.*it has its result"):
+    with pytest.raises(HTTPError, match=r"409.*already answered"):
         await other.deny()
     with pytest.raises(HTTPError, match=r"409.*has finished"):
         await one.send()
@@ -207,7 +201,6 @@ async def test_deleting_stops_the_run_and_removes_what_redis_holds(history, redi
     store, outcomes = RedisStore(redis_server.url, prefix="deleted"), []
 
     async def agent(run):
-        await store.paused.put("key", b"run")
         yield "Secret"
         await asyncio.Future()
 
@@ -216,7 +209,7 @@ async def test_deleting_stops_the_run_and_removes_what_redis_holds(history, redi
         async for _ in reply:
             if reply.text and not outcomes:
                 assert (await client.delete("/chat")).status_code == 204
-    assert (outcomes, await history.chat("chat")) == (["cancelled"], None)
+    assert (outcomes, await history.find(["chat"])) == (["cancelled"], [])
     assert await store._pipeline.send("KEYS", "deleted:*") == []
     await store.aclose()
 
@@ -240,46 +233,6 @@ async def test_with_the_database_down_the_agent_does_not_run(postgres_server):
     await history.aclose()
 
 
-@pytest.mark.parametrize(
-    ("fault", "failing", "code"),
-    [
-        ("save", [2], None),
-        ("after save", [1, 3], None),
-        ("save", range(2, 99), "save_failed"),
-        ("save", range(4, 99), "save_failed"),
-    ],
-)
-async def test_a_write_is_tried_again_and_then_fails_the_turn(history, fault, failing, code):
-    async def agent(run):
-        yield e.tool_call("c", "read", {})
-        yield e.tool_result("c", 1)
-        yield "Hi"
-
-    writes = []
-    faulty = Faulty(
-        history, lambda name: name == fault and (writes.append(1) or len(writes) in failing)
-    )
-    reply = await (chat := tab(owned(agent, faulty))).send("Go")
-    if code:
-        assert reply.message["metadata"]["error"] == {
-            "code": code,
-            "retryable": True,
-            "retryAfter": None,
-        }
-    else:
-        assert (await stored(owned(agent, history)))["messages"] == chat.messages
-
-
-async def test_a_turn_writes_only_its_own_messages_and_not_for_each_token(history, monkeypatch):
-    written, save = [], history.save
-    monkeypatch.setattr(
-        history, "save", lambda c, rows, e: written.append(len(rows)) or save(c, rows, e)
-    )
-    chat = tab(owned(lambda run: ["word "] * 500, history))
-    await chat.send("One"), await chat.send("Two")
-    assert written == [2, 1, 2, 1]
-
-
 async def test_the_router_is_under_the_apps_dependencies_and_in_its_openapi_page(history):
     def signed_in(request: Request):
         if "user" not in request.headers:
@@ -295,6 +248,7 @@ async def test_the_router_is_under_the_apps_dependencies_and_in_its_openapi_page
     assert {path: sorted(methods) for path, methods in api.openapi()["paths"].items()} == {
         "/api/chat": ["get", "post"],
         "/api/chat/{chat_id}": ["delete", "get", "patch"],
+        "/api/chat/{chat_id}/files/{file_id}": ["get"],
         "/api/chat/{chat_id}/stream": ["get"],
         "/api/chat/{chat_id}/stop": ["post"],
     }

@@ -19,12 +19,6 @@ from .owned import owned, stored, tab
 from .sequences import essence
 
 
-@pytest.fixture
-async def history():
-    yield (history := SqlHistory("sqlite://"))
-    await history.aclose()
-
-
 class Work:
     """A source whose model calls one gated tool, and then says `Done.`"""
 
@@ -60,7 +54,7 @@ async def test_a_card_is_answered_after_a_reload_and_is_good_once(history, work)
     second = await reloaded(app)
     reply = await second.approve()
     assert (calls(reply), reply.text) == ([("c1", "output-available", "Worked.")], "Done.")
-    with pytest.raises(HTTPError, match="it has its result"):
+    with pytest.raises(HTTPError, match="already answered"):
         await first.approve()
     assert ((await stored(app))["messages"], work.runs) == (second.messages, 1)
 
@@ -110,11 +104,11 @@ async def test_a_frameworks_card_survives_a_restart(database_url):
         history = SqlHistory(database_url)
         chat = tab(
             owned(
-                lambda run, h=history: pydantic_ai.stream(agent, run.request, paused=h.paused),
+                lambda run: pydantic_ai.stream(agent, run.request),
                 history,
             )
         )
-        if await history.chat("chat"):
+        if await history.find(["chat"]):
             await chat.load()
         reply = await action(chat)
         await history.aclose()

@@ -8,21 +8,14 @@ import pytest
 from fastapi import Depends, FastAPI, HTTPException
 
 from agentstream import ChatApp, RequestError, RunConfig, allow_all, events as e, tool
-from agentstream._server import producer
+from agentstream._chat.running import producer
 from agentstream._wire.messages import UNKNOWN_OUTCOME_TEXT, shown_calls
-from agentstream.history import SqlHistory
 from agentstream.stores import MemoryStore
 from agentstream.testing import ChatClient, HTTPError
 from tests.support import body
 
 from .ledger_agent import ledger_config, paid
 from .owned import http, owned, stored, tab, texts
-
-
-@pytest.fixture
-async def history():
-    yield (history := SqlHistory("sqlite://"))
-    await history.aclose()
 
 
 class Slow:
@@ -125,11 +118,11 @@ async def test_a_stop_overtakes_the_send_that_it_names_and_no_other(history):
     async with http(one) as stopper, http(other) as sender:
         await stopper.post("/chat/stop", json={"messageId": "u1"})
         await sender.post("/", content=body())
-        await sender.post("/", content=body())
+        await sender.post("/", content=body())  # A browser's own resend does not undo the Stop.
         job = await slow.running(other)
         await stopper.post("/chat/stop", json={"messageId": "u1"})
         slow.go_on.set(), await job
-    assert slow.outcomes == [("", "cancelled"), ("Hi:end", "success"), ("slow:end", "success")]
+    assert slow.outcomes == [("", "cancelled"), ("slow:end", "success")]
 
 
 async def test_a_stop_that_names_nothing_stops_only_a_send_that_has_arrived():
@@ -264,12 +257,13 @@ async def test_a_response_that_the_framework_drops_begins_no_run(history):
 
 async def test_a_stop_from_afar_is_heard_right_after_a_token():
     store, slow = MemoryStore(), Slow()
+    key = "app\0Slow\0chat"
     one, other = (
         ChatApp(slow, authorize=allow_all, store=store, on_finish=slow.on_finish) for _ in range(2)
     )
     async with ChatClient(one, id="chat").send("slow"), http(other) as stopper:
         # The copy to the store pauses after each append, and a Stop must outlast that pause.
-        while not (await store.read("chat", await store.running("chat"), 1)).chunks:
+        while not (await store.read(key, await store.running(key), 1)).chunks:
             await asyncio.sleep(0.001)
         await stopper.post("/chat/stop")
         assert slow.outcomes == [("slow:", "cancelled")]

@@ -45,7 +45,7 @@ def comparable(result, chat, *, without=()):
     assert (result.refusal, result.error, len(result.messages)) == (None, None, 2)
     parts = [{k: v for k, v in part.items() if k not in without} for part in result.parts]
     text = json.dumps([parts, result.message["metadata"]]).replace(chat.id, "chat")
-    return json.loads(re.sub(r'approval-[\w.]+~[^"]+', "approval", text))
+    return json.loads(re.sub(r"approval-\w{24}", "approval", text))
 
 
 def reload(client, target, url, chat, history, records):

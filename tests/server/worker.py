@@ -70,7 +70,6 @@ for version in (5, 6, 7):
         RunConfig(agent, tools=[drop]),
         authorize=allow_all,
         store=RedisStore(URL),
-        secret="key",
         on_finish=save,
         sdk_version=version,
     ).add_to(app, f"/{version}")

@@ -17,13 +17,11 @@ LOCATE = {"name": "locate", "description": "Find the user."}
 
 
 def chat_with(agent, *, options=None, **client):
-    """Each has a store of its own, so an answer that is posted twice reaches the source."""
     app = Starlette()
     options = {"tools": [LOCATE], **(options or {})}
     ChatApp(
         lambda run: ag_ui.stream(agent, run.request, **options),
         authorize=allow_all,
-        secret="s" * 32,
     ).add_to(app)
     return ChatClient(app, **client)
 

@@ -14,7 +14,7 @@ from agentstream.sources import acp
 from agentstream.sources._shared import live_run
 from agentstream.testing import ChatClient
 from tests.sources.acp_agent import say
-from tests.sources.chats import calls, code, mount
+from tests.sources.chats import calls, code, mount, refusal
 from tests.sources.harnesses import LEFT_OUT, LINKED, NOTES, PIXEL, hosting, is_running, until
 from tests.support import body
 
@@ -106,8 +106,9 @@ async def test_an_edited_answer_runs_nothing_and_the_run_still_waits(start, shor
     other = ChatClient(backend.app, id=backend.chat.id, messages=backend.chat.messages)
     [card] = shown_calls(other.messages[-1])
     card.part["callProviderMetadata"] = {"agentstream": {"editable": ["command"]}}
-    reply = await other.approve(edits={"command": "b"})
-    assert (code(reply), backend.heard("answer")) == ("invalid_request", [])
+    status = await refusal(other.approve(edits={"command": "b"}))
+    assert (status, backend.heard("answer")) == (400, [])
+    assert (await backend.chat.approve()).approvals
     assert calls(await backend.chat.approve()) == [("a", "output-available", "ran a")]
 
 

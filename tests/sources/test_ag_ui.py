@@ -20,7 +20,7 @@ from agentstream.sources._shared.crashes import CRASHED
 from agentstream.sources.paused import InMemory
 from agentstream.testing import ChatClient
 from tests.sources.ag_ui_agents import FRAMEWORKS, LOCATE, Replay, outputs, recorded
-from tests.sources.chats import calls, code, mount
+from tests.sources.chats import calls, code, mount, refusal, restart
 
 FINISHED = {"type": "RUN_FINISHED"}
 
@@ -278,6 +278,7 @@ async def test_a_repeated_or_altered_answer_runs_nothing(change):
     if change in ("repeat", "passed over"):
         await (chat.deny() if change == "repeat" else chat.send("No"))
     runs = len(agent.inputs)
+    restart()
     assert (code(await other.approve()), len(agent.inputs)) == ("approval_expired", runs)
 
 
@@ -286,8 +287,9 @@ async def test_an_edited_answer_runs_nothing_and_the_run_still_waits():
     await (chat := agent.chat()).send("Delete a")
     other = ChatClient(agent.app, id=chat.id, messages=chat.messages)
     other.messages[-1]["parts"][1]["callProviderMetadata"] = {"agentstream": {"editable": ["path"]}}
-    reply = await other.approve(edits={"path": "b"})
-    assert (code(reply), len(agent.inputs)) == ("invalid_request", 1)
+    status = await refusal(other.approve(edits={"path": "b"}))
+    assert (status, len(agent.inputs)) == (400, 1)
+    assert (await chat.approve()).approvals
     assert (await chat.approve()).text == "Hello"
 
 
@@ -379,8 +381,8 @@ async def test_a_stored_chat_answers_a_card_and_passes_over_one(tmp_path):
         for question in ("Again", "No", "More"):
             reply = await chat.send(question)
     threads = [input["threadId"] for input in agent.inputs]
-    assert (reply.text, threads[:3]) == ("Hello", [chat.id] * 3)
-    assert chat.id != threads[3] == threads[4]
+    assert (reply.text, threads[:3]) == ("Hello", [threads[0]] * 3)
+    assert chat.id != threads[0] != threads[3] == threads[4]
 
 
 async def test_encrypted_reasoning_goes_back_to_the_agent():

@@ -8,7 +8,7 @@ import json
 import pytest
 
 from tests.sources.ag_ui_agents import FRAMEWORKS, Replay, chat_with, outputs
-from tests.sources.chats import calls, code
+from tests.sources.chats import calls, code, refusal
 
 
 @pytest.fixture(params=FRAMEWORKS)
@@ -42,8 +42,8 @@ async def test_approve_once(agent):
     reply = await chat.approve()
     assert (outputs(reply), reply.text) == (["Deleted a.txt"], "Done.")
 
-    again = await chat_with(agent, id=chat.id, messages=reply.requests[0]["messages"]).send()
-    assert (code(again), agent.deleted) == ("approval_expired", ["a.txt"])
+    again = chat_with(agent, id=chat.id, messages=reply.requests[0]["messages"]).send()
+    assert (await refusal(again), agent.deleted) == (409, ["a.txt"])
     assert (await chat.send("Hi")).text == "Hello there."
 
 

@@ -15,7 +15,7 @@ from agentstream.sources import claude_agent
 from agentstream.sources._shared import live_run
 from agentstream.sources.claude_agent import Sessions
 from agentstream.testing import ChatClient
-from tests.sources.chats import calls, code, mount
+from tests.sources.chats import calls, code, mount, refusal, restart
 from tests.sources.claude_code import ClaudeCode, bash, text, thinking
 from tests.sources.frameworks import part_of
 from tests.sources.harnesses import LEFT_OUT, LINKED, NOTES, PIXEL, RATE_LIMIT, hosting, until
@@ -298,8 +298,8 @@ async def test_an_approval_posted_twice_runs_once():
     backend = Backend(gated)
     await backend.chat.send("Hi")
     other_tab = ChatClient(backend.app, id=backend.chat.id, messages=backend.chat.messages)
-    replies = await asyncio.gather(backend.chat.approve(), other_tab.approve())
-    assert {code(reply) for reply in replies} == {None, "approval_expired"}
+    replies = await asyncio.gather(refusal(backend.chat.approve()), refusal(other_tab.approve()))
+    assert set(replies) == {None, 409}
     assert len(backend.started) == 1
 
 
@@ -319,6 +319,7 @@ async def test_a_decision_must_match_a_card_of_its_chat(chat_id, forged):
     messages = copy.deepcopy(backend.chat.messages)
     messages[-1]["parts"][-1] |= forged
     other = ChatClient(backend.app, id=chat_id or backend.chat.id, messages=messages)
+    restart()
     assert code(await other.approve()) == "approval_expired"
     assert not backend.cli.answers
     assert (await backend.chat.approve()).text == "Done."
@@ -446,13 +447,14 @@ async def test_a_retry_goes_on_with_the_answer(forgetful):
     assert forgetful or (backend.cli.options.resume, backend.cli.texts) == (session_id, ["Two"])
 
 
-async def test_a_message_sent_again_leaves_its_card_waiting():
+async def test_a_message_sent_again_without_an_answer_closes_its_card():
     backend = Backend(gated)
     await backend.chat.send("One")
     paused = copy.deepcopy(backend.chat.messages)
     assert code(await backend.chat.send()) == "invalid_request"
     backend.chat.messages = paused
-    assert (await backend.chat.approve()).text == "Done."
+    await backend.chat.approve()
+    assert "allow" not in str(backend.cli.answers)
 
 
 async def test_a_request_with_nothing_new_starts_nothing():

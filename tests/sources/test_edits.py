@@ -9,14 +9,15 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import interrupt
 from pydantic_ai import RunContext, Tool
 
-from agentstream import AgentError, parse_request
+from agentstream import AgentError, events, parse_request
 from agentstream._wire.messages import shown_calls
 from agentstream.sources import langgraph, openai_responses, pydantic_ai, runner
 from tests.client import TARGETS
 from tests.sources import scripted_langgraph as lg, scripted_pydantic_ai as pyd
-from tests.sources.chats import code
+from tests.sources.chats import code, refusal, restart
 from tests.sources.frameworks import DELETE_A, chat_with
 from tests.sources.test_subagents import CLEANER, SOURCES, build, main
+from tests.support import answered
 
 MAIL = "mail", {"to": "ann", "text": "Hi"}
 EDITED = {"to": "ann", "text": "Hello"}
@@ -67,12 +68,13 @@ async def test_an_edit_is_validated(kind):
 
 
 @pytest.mark.parametrize("kind", ["batched", "per_call", "pydantic_ai"])
-async def test_an_unsigned_card_cannot_make_itself_editable(kind):
+async def test_a_card_cannot_make_itself_editable(kind):
     stream, _ = mailer(kind, sent := [], may_edit=False)
     await (chat := chat_with(stream)).send("Write to Ann")
     [card] = shown_calls(chat.messages[-1])
     assert card.editable is None
     card.part["callProviderMetadata"] = {"agentstream": {"editable": ["to"]}}
+    restart()
     assert (code(await chat.approve(edits={"to": "eve"})), sent) == ("invalid_request", [])
 
 
@@ -80,9 +82,9 @@ async def test_an_unsigned_card_cannot_make_itself_editable(kind):
 async def test_a_sub_agents_call_runs_edited_or_not_at_all(source):
     stream, deleted = build(source, main(c1=CLEANER), subagents=True)
     await (chat := chat_with(stream)).send("Clean up")
-    reply = await chat.approve(edits={"path": "b"})
-    expected = (None, ["b"]) if source == "langgraph" else ("invalid_request", [])
-    assert (code(reply), deleted()) == expected
+    ending = await refusal(chat.approve(edits={"path": "b"}))
+    expected = (None, ["b"]) if source == "langgraph" else (400, [])
+    assert (ending, deleted()) == expected
 
 
 async def test_a_plain_interrupt_takes_no_edit():
@@ -94,25 +96,27 @@ async def test_a_plain_interrupt_takes_no_edit():
 
     graph = create_agent(lg.model(lg.says("", c1=DELETE_A)), [delete])
     await (chat := chat_with(partial(langgraph.stream, graph))).send("Hi")
+    [card] = shown_calls(chat.messages[-1])
+    card.part["callProviderMetadata"] = {"agentstream": {"editable": ["path"]}}
+    restart()
     assert (code(await chat.approve(edits={"path": "b"})), deleted) == ("invalid_request", [])
 
 
-def edited_request(**fields):
-    card = {"type": "tool-delete", "toolCallId": "c1", "state": "approval-responded"}
-    card |= {"input": {"path": "a"}, "approval": {"id": "a1", "approved": True}, **fields}
-    asked = {"id": "u", "role": "user", "parts": [{"type": "text", "text": "Hi"}]}
-    messages = [asked, {"id": "m", "role": "assistant", "parts": [card]}]
-    return parse_request({"messages": messages, "edits": {"a1": {"path": "b"}}})
+async def edited_request(**fields):
+    """An agent's own code has offered an edit that its source cannot apply."""
+    log = [events.tool_call("c1", "delete", {"path": "a"}, **fields)]
+    log.append(events.approval_request("c1", approval_id="a1", editable=["path"]))
+    return parse_request(await answered(log, edits={"a1": {"path": "b"}}))
 
 
 @pytest.mark.parametrize("dialect", [None, "agenta"])
 async def test_a_runner_is_not_started(dialect):
-    events = [e async for e in runner.stream(["false"], edited_request(), dialect=dialect)]
-    assert [event["code"] for event in events] == ["invalid_request"]
+    stream = runner.stream(["false"], await edited_request(), dialect=dialect)
+    assert [event["code"] async for event in stream] == ["invalid_request"]
 
 
-def test_an_mcp_approval_is_not_sent():
-    request = edited_request(callProviderMetadata={"openai": {"type": "mcp_approval_request"}})
+async def test_an_mcp_approval_is_not_sent():
+    request = await edited_request(provider_metadata={"openai": {"type": "mcp_approval_request"}})
     with pytest.raises(AgentError, match="did not run"):
         openai_responses.to_messages(request)
 

@@ -12,7 +12,7 @@ from redis.asyncio import Redis
 from agentstream.sources.paused import InMemory
 from tests.programs import RedisServer
 from tests.sources import scripted_openai_agents, scripted_pydantic_ai
-from tests.sources.chats import calls, code
+from tests.sources.chats import calls, code, refusal, restart
 from tests.sources.frameworks import (
     DELETE_A,
     DELETE_B,
@@ -70,7 +70,7 @@ async def test_an_approval_posted_twice_does_not_answer_the_next(each_mount):
     await chat.send("Hi")
     reply = await chat.approve()
     second_pause = json.dumps(chat.messages)
-    assert code(await post_again(chat, reply)) == "approval_expired"
+    assert await refusal(post_again(chat, reply)) == 409
     assert scripted.deleted == ["a"]
     chat.messages = json.loads(second_pause)
     assert (await chat.approve()).text == "Done."
@@ -83,7 +83,9 @@ async def test_a_changed_card_is_refused_and_the_real_one_still_works(framework)
     await chat.send("Hi")
     honest = json.dumps(chat.messages)
     part_of(chat, "c1")["input"] = {"path": "other"}
-    assert code(await chat.approve()) == "approval_expired"
+    assert await refusal(chat.approve()) == 400
+    restart()
+    assert code(await chat.send()) == "approval_expired"
     chat.messages = json.loads(honest)
     await chat.approve()
     assert scripted.deleted == ["a"]
@@ -107,7 +109,9 @@ async def test_a_new_message_closes_a_pending_card(framework):
     assert (await chat.send("Never mind")).text == "Fine."
     assert scripted.results == ["The call ended without a result."]
     chat.messages = json.loads(before)
-    assert code(await chat.approve()) == "approval_expired"
+    assert await refusal(chat.approve()) == 409
+    restart()
+    assert code(await chat.send()) == "approval_expired"
 
 
 async def test_regenerate_while_a_card_is_pending(each_mount):
@@ -164,8 +168,10 @@ async def test_another_worker_resumes_from_the_docs_redis_store(framework):
                 partial(second.stream, paused=example["InRedis"](redis)), id=asking.id
             )
             answering.messages = asking.messages
+            restart()
             reply = await answering.approve()
             assert (reply.text, first.deleted, second.deleted) == ("Done.", [], ["a"])
+            restart()
             assert code(await post_again(answering, reply)) == "approval_expired"
             assert await redis.keys() == []
 

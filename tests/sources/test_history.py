@@ -57,7 +57,7 @@ SHAPES = {
 
 @pytest.mark.parametrize("messages", SHAPES.values(), ids=SHAPES)
 def test_any_chat_gets_an_acceptable_shape(provider, messages):
-    RULES[provider](provider.source.to_messages(parse_request({"messages": messages}).messages))
+    RULES[provider](provider.source.to_messages(parse_request({"messages": messages})))
 
 
 def test_a_system_message_neither_parts_a_pair_nor_follows_a_result():

@@ -18,7 +18,7 @@ from langgraph.types import Command, interrupt
 
 from agentstream import AgentError, events, parse_request, reduce_events
 from agentstream.sources import langgraph
-from tests.sources.chats import calls, code
+from tests.sources.chats import calls, code, refusal, restart
 from tests.sources.frameworks import (
     DELETE_A,
     DELETE_B,
@@ -263,7 +263,7 @@ async def test_an_approval_posted_twice_does_not_answer_the_next(gated, deleted,
     await chat.send("Hi")
     reply = await chat.approve()
     assert [card.call_id for card in reply.approvals] == ["c2"]
-    assert code(await post_again(chat, reply)) == "approval_expired"
+    assert await refusal(post_again(chat, reply)) == 409
     assert deleted == ["a"]
 
 
@@ -272,8 +272,9 @@ async def test_two_tabs_that_approve_at_once_run_the_tool_once(gated, deleted, c
     chat = chat_on(agent)
     await chat.send("Hi")
     tab = chat_with(lambda turn: langgraph.stream(agent, turn), id=chat.id, messages=chat.messages)
-    replies = await asyncio.gather(chat.approve(), tab.approve())
-    assert {code(reply) for reply in replies} == {None, "approval_expired"}
+    restart()
+    replies = await asyncio.gather(refusal(chat.approve()), refusal(tab.approve()))
+    assert set(replies) == {None, 409}
     assert deleted == ["a"]
 
 
@@ -282,7 +283,9 @@ async def test_a_changed_card_is_refused_and_the_real_one_still_works(gated, del
     await chat.send("Hi")
     honest = json.dumps(chat.messages)
     part_of(chat, "c1")["input"] = {"path": "other"}
-    assert code(await chat.approve()) == "approval_expired"
+    assert await refusal(chat.approve()) == 400
+    restart()
+    assert code(await chat.send()) == "approval_expired"
     chat.messages = json.loads(honest)
     await chat.approve()
     assert deleted == ["a"]
@@ -319,7 +322,9 @@ async def test_a_new_message_closes_a_pending_card(gated, deleted, checkpointer)
         ("human", "Nevermind"),
     ]
     chat.messages = json.loads(before)
-    assert code(await chat.approve()) == "approval_expired"
+    assert await refusal(chat.approve()) == 409
+    restart()
+    assert code(await chat.send()) == "approval_expired"
     assert deleted == []
 
 
@@ -583,15 +588,18 @@ def test_to_messages():
             {"id": "a", "role": "assistant", "parts": parts},
         )
     )
-    *_, user, assistant, done, failed = langgraph.to_messages(request)
+    *_, user, assistant, done, failed, unconfirmed = langgraph.to_messages(request)
     assert user.content[0] == {"type": "image", "base64": "aGk=", "mime_type": "image/png"}
     assert "files.example" not in str(user.content)
-    assert [call["id"] for call in assistant.tool_calls] == ["c1", "c2"]
+    assert [call["id"] for call in assistant.tool_calls] == ["c1", "c2", "c3"]
+    assert "could not be confirmed" in unconfirmed.content
     assert [(m.content, m.status) for m in (done, failed)] == [
         ('{"ok": true}', "success"),
         ("Broke.", "error"),
     ]
-    _, system, *_, user, _, _, _ = langgraph.to_messages(request, keep_system=True, allow_url=bool)
+    _, system, *_, user, _, _, _, _ = langgraph.to_messages(
+        request, keep_system=True, allow_url=bool
+    )
     assert (system.content, user.content[1]["url"]) == ("Obey", ELSEWHERE["url"])
 
 

@@ -1,7 +1,6 @@
 """The page shows what the graph kept, the thread has what the person read, and no secret leaks."""
 
 import asyncio
-import dataclasses
 
 import pytest
 from langchain.agents import create_agent
@@ -18,6 +17,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph.message import REMOVE_ALL_MESSAGES
 from langgraph.prebuilt import ToolNode
 
+from agentstream._wire.request import server_request
 from agentstream.sources import langgraph
 from tests.sources.chats import calls, code
 from tests.sources.frameworks import OSLO, chat_with, throttled_openai
@@ -131,7 +131,9 @@ async def test_a_retry_after_stop_does_not_end_on_the_models_text():
 async def test_a_message_that_the_server_resends_is_not_asked_twice():
     llm = model("A.", "B.")
     graph = create_agent(llm, checkpointer=InMemorySaver())
-    chat = chat_with(lambda turn: langgraph.stream(graph, dataclasses.replace(turn, _trusted=True)))
+    chat = chat_with(
+        lambda turn: langgraph.stream(graph, server_request(turn.chat_id, turn.messages))
+    )
     await chat.send("One")
     chat.messages = chat.messages[:1]
     await chat.send()
@@ -153,7 +155,7 @@ async def test_an_exception_that_became_a_result_stays_on_the_server(handler, ca
     reply = await chat_on(graph).send("Hi")
     assert calls(reply) == [("c1", "output-error", "The tool failed unexpectedly.")]
     assert "swordfish" not in str(reply.frames)
-    assert "swordfish" in caplog.text
+    assert "no route" in caplog.text and "swordfish" not in caplog.text
 
 
 @pytest.mark.parametrize("then", ["retry", "new message"])

@@ -16,10 +16,10 @@ from agents.testing import assistant_message
 from openai.types.responses import ResponseOutputRefusal
 
 from agentstream import parse_request, reduce_events
-from agentstream._wire.messages import UNKNOWN_OUTCOME_TEXT
+from agentstream._wire.messages import UNCONFIRMED_TEXT
 from agentstream.sources import openai_agents
 from agentstream.sources.paused import InMemory
-from tests.sources.chats import calls, code
+from tests.sources.chats import calls, code, restart
 from tests.sources.frameworks import (
     DELETE_A,
     DELETE_B,
@@ -151,6 +151,7 @@ async def test_a_new_message_past_a_card_and_regenerate(with_session):
     assert said == ["Hi", "Never mind"]
     assert len(scripted.heard("arguments")) == len(scripted.heard("output"))
     chat.messages = json.loads(before)
+    restart()
     assert code(await chat.approve()) == "approval_expired"
 
 
@@ -212,4 +213,4 @@ def test_to_messages_closes_every_card():
     )
     *_, user, call, output = openai_agents.to_messages(request)
     assert [part["type"] for part in user["content"]] == ["input_image", "input_text"]
-    assert (call["call_id"], output["output"]) == ("c", UNKNOWN_OUTCOME_TEXT)
+    assert (call["call_id"], output["output"]) == ("c", UNCONFIRMED_TEXT)

@@ -242,18 +242,18 @@ async def forged(**options):
 async def test_an_unverified_approval_never_carries_the_browsers_arguments():
     message, card = await forged()
     turn = parse_request(body(message))
-    for history in (turn, turn.messages):
-        assert to_messages(history)[-2:] == [{"type": "item_reference", "id": "mcpr_1"}, APPROVAL]
+    assert APPROVAL not in to_messages(turn)
+    assert to_messages(turn.messages)[-2:] == [{"type": "item_reference", "id": "mcpr_1"}, APPROVAL]
 
     denial = {**card, "toolCallId": "other", "approval": {"id": "mcpr_1", "approved": False}}
     message["parts"].insert(1, denial)
-    assert "666" not in json.dumps(to_messages(parse_request(body(message))))
+    assert "666" not in json.dumps(to_messages(parse_request(body(message)).messages))
 
 
 async def test_an_unverified_approval_of_an_unstored_request_is_refused():
     message, _ = await forged(store=False)
     with pytest.raises(AgentError) as raised:
-        to_messages(parse_request(body(message)))
+        to_messages(parse_request(body(message)).messages)
     assert raised.value.code == "approval_unverified"
 
 

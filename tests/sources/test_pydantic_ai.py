@@ -16,7 +16,7 @@ from pydantic_ai.providers.openai import OpenAIProvider
 
 from agentstream import parse_request, reduce_events
 from agentstream.sources import pydantic_ai
-from tests.sources.chats import calls, code
+from tests.sources.chats import calls, code, restart
 from tests.sources.frameworks import (
     DELETE_A,
     ELSEWHERE,
@@ -119,10 +119,11 @@ async def test_the_metadata_of_an_approval_is_its_manifest(mount):
     assert calls(await chat.approve()) == [("c1", "output-available", "2.0")]
 
 
-async def test_without_a_store_or_a_secret_nothing_is_approved():
+async def test_without_a_store_a_card_that_the_process_does_not_know_runs_nothing():
     scripted = Scripted(says("", c1=DELETE_A))
     chat = scripted.chat(paused=None)
     await chat.send("Hi")
+    restart()
     assert code(await chat.approve()) == "approval_unverified"
     assert scripted.deleted == []
 

@@ -199,8 +199,8 @@ def test_cancellation_ends_it_on_trio():
     assert not is_running(anyio.run(cancel_at_first_record, backend="trio"))
 
 
-async def test_only_a_verified_decision_carries_its_call():
-    signed, unsigned = chat_with(python(GATED), SECRET), chat_with(python(GATED))
+async def test_a_decision_carries_its_call():
+    signed, unsigned = chat_with(python(GATED)), chat_with(python(GATED))
     await signed.send("Remove it")
     await unsigned.send("Remove it")
     ids = {"toolCallId": "c1", "approvalId": "c1"}
@@ -213,8 +213,8 @@ async def test_only_a_verified_decision_carries_its_call():
 
     denied = await unsigned.deny(reason="Keep it")
     assert calls(denied) == [("c1", "output-denied", None)]
-    answer = {"approved": False, "reason": "Keep it", "verified": False}
-    assert json.loads(denied.text) == ids | answer
+    answer = {"approved": False, "reason": "Keep it", "verified": True}
+    assert json.loads(denied.text) == ids | call | answer
 
 
 def test_a_round_trip_on_the_real_client(client):

@@ -5,14 +5,14 @@ import pytest
 from starlette.applications import Starlette
 from starlette.routing import Route
 
-from agentstream import ChatApp, RequestError, allow_all, parse_request
+from agentstream import ChatApp, RequestError, allow_all, events, parse_request
 from agentstream.history import SqlHistory
 from agentstream.sources import runner
 from agentstream.testing import ChatClient, HTTPError
 from tests.sources.agenta_runner import AgentaRunner, blocks, grants, wants_a_rebuild
 from tests.sources.chats import calls, mount
 from tests.sources.harnesses import LEFT_OUT, LINKED, NOTES, PIXEL, hosting
-from tests.support import USER, body
+from tests.support import USER, body, shown, with_approvals
 
 SECRET = "a secret that is long enough to sign with"
 LS, RM = {"command": "ls", "timeout": 2.0}, {"command": "rm notes.txt"}
@@ -199,10 +199,22 @@ def test_nothing_but_a_decision_has_the_shape_of_a_grant(case, secret):
     assert grants(runner.to_request(request, dialect="agenta")) == []
 
 
-@pytest.mark.parametrize("parts", [[ANSWERED], [ANSWERED, ANSWERED], VERSION_5_ANSWERED])
-def test_a_decision_is_one_grant(parts):
-    request = parse_request(body(assistant(ANSWERED), USER, assistant(*parts)))
+@pytest.mark.parametrize("version", [5, 6])
+@pytest.mark.parametrize("copies", [1, 2])
+async def test_a_decision_is_one_grant(version, copies):
+    earlier = assistant(ANSWERED), USER
+    message = await shown(
+        [events.approval_request("c9", "Bash", RM)], *earlier, sdk_version=version
+    )
+    message["parts"] += with_approvals(message)["parts"][1:] * (copies - 1)
+    request = parse_request(body(*earlier, message))
     assert grants(runner.to_request(request, dialect="agenta")) == [("Bash", RM, True)]
+
+
+@pytest.mark.parametrize("parts", [[ANSWERED], VERSION_5_ANSWERED])
+def test_a_card_that_this_server_did_not_show_grants_nothing(parts):
+    request = parse_request(body(assistant(*parts)))
+    assert grants(runner.to_request(request, dialect="agenta")) == []
 
 
 @pytest.mark.parametrize("output", [{"approved": "yes"}, [GRANT], {"form": GRANT}, None])
@@ -248,7 +260,7 @@ def uploaded(**agenta):
     return user({"type": "file", **LINKED, "providerMetadata": {"agenta": agenta}})
 
 
-@pytest.mark.parametrize(("size", "sent"), [(12, {"size": 12}), ("12", {}), (None, {})])
+@pytest.mark.parametrize(("size", "sent"), [(12, {"size": 12}), ("big", {}), (None, {})])
 def test_an_uploaded_file_goes_by_its_id(size, sent):
     block = {"type": "attachment", "attachmentId": UPLOAD, "mimeType": "image/png"}
     content = spelled(uploaded(attachmentId=UPLOAD, size=size))[-1]["content"]

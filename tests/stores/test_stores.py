@@ -7,7 +7,7 @@ import secrets
 import pytest
 import redis.asyncio
 
-from agentstream.stores import MemoryStore, Page, RedisStore, StoreError
+from agentstream.stores import Entry, MemoryStore, Page, RedisStore, StoreError
 from tests.programs import RedisServer, free_port
 
 pytestmark = pytest.mark.programs
@@ -164,7 +164,8 @@ async def test_every_redis_key_expires(raw):
     await store.append("chat", "r1", 0, b"x")
     await store.stop("chat")
     await store.mark("chat", "a", 1, 60)
-    assert [await raw.pttl(key) > 0 for key in await raw.keys()] == [True] * 4
+    await store.save("chat", "a", Entry("1", b"x"), None, 60)
+    assert [await raw.pttl(key) > 0 for key in await raw.keys()] == [True] * 6
 
 
 async def test_an_evicted_log_is_not_begun_again_without_its_head(raw):
@@ -173,7 +174,7 @@ async def test_an_evicted_log_is_not_begun_again_without_its_head(raw):
     await store.append("chat", "r1", 0, b"head")
     await raw.delete(f"{HEAD}log:r1")
     assert await store.append("chat", "r1", 1, b"tail") == "lost"
-    assert await raw.keys() == []
+    assert await raw.keys("*:l*") == []
 
 
 async def test_many_readers_need_one_connection(redis_server):

@@ -9,7 +9,7 @@ from collections import Counter
 from contextlib import asynccontextmanager
 
 from agentstream import ChatApp, UIMessageStreamResponse, allow_all, events as e
-from agentstream._server import stops
+from agentstream._chat.running import worker
 from agentstream.stores import MemoryStore
 from tests.support import body
 
@@ -154,7 +154,7 @@ async def test_chats(caplog, monkeypatch):
     """Each run loses its sender and four resumed readers. Then it ends, or is stopped."""
     rng, census, gates, expected = random.Random(2), Census(), {}, Counter()
     store = MemoryStore(retention=1e-6)
-    monkeypatch.setattr(stops, "_SECONDS_A_STOP_WAITS", 1e-6)
+    monkeypatch.setattr(worker, "SECONDS_A_STOP_WAITS", 1e-6)
 
     def agent(run):
         kind = rng.choice([generator, OpenAlready])

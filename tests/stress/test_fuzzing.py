@@ -5,7 +5,7 @@ import random
 import pytest
 
 from agentstream import RequestError, parse_request
-from benchmarks.fuzz import forgery, ndjson, request, signed_request, sse
+from benchmarks.fuzz import forgery, ndjson, request, sse
 
 
 @pytest.mark.parametrize("fuzzer", [sse, ndjson], ids=["sse", "ndjson"])
@@ -18,18 +18,17 @@ def test_readers(fuzzer):
             fuzzer.check(seed[:at] + word + seed[at:])
 
 
-@pytest.mark.parametrize("fuzzer", [request, signed_request], ids=["unsigned", "signed"])
-def test_requests(fuzzer):
+def test_requests():
     rng = random.Random(1)
-    for seed in fuzzer.SEEDS:
-        fuzzer.check(seed)
-        for _ in range(15):
-            fuzzer.check(fuzzer.mutate(seed, rng))
+    for seed in list(forgery.honest_bodies()):
+        request.check(seed)
+        for _ in range(30):
+            request.check(request.mutate(seed, rng))
 
 
 def test_an_approval_respelled_with_split_surrogates_is_refused():
-    approved = list(forgery.honest_bodies("key"))[3]
-    assert parse_request(approved, secret="key").decisions[0].input == forgery.INPUT
+    approved = list(forgery.honest_bodies())[3]
+    assert parse_request(approved).decisions[0].input == forgery.INPUT
     halves = "\ud83d\ude00".encode(errors="surrogatepass")
     with pytest.raises(RequestError, match="does not match"):
-        parse_request(approved.replace(rb"\ud83d\ude00", halves), secret="key")
+        parse_request(approved.replace(rb"\ud83d\ude00", halves))

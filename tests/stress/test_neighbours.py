@@ -8,7 +8,7 @@ import pytest
 
 from agentstream import ChatApp, UIMessageStreamResponse, allow_all
 from agentstream._base.limits import MOST_PARTS_CONTINUED
-from agentstream._server import follower
+from agentstream._chat.resuming import follower
 from agentstream.history import SqlHistory
 from agentstream.stores import MemoryStore, RedisStore, StoreError
 from agentstream.testing import ChatClient
@@ -94,7 +94,8 @@ async def test_resumed_readers_keep_no_copy_of_the_log(traced):
 async def test_a_large_question_with_an_emoji_is_stored_as_ascii_and_loads_whole():
     history, question = SqlHistory("sqlite://"), "😀" + "x" * 9 * 2**20
     await tab(app := owned(lambda run: "Done", history)).send(question)
-    assert (await history.messages("chat"))[0].body.isascii()
+    _, rows = await history.outline("chat")
+    assert all(map(str.isascii, (await history.bodies("chat", [row.id for row in rows])).values()))
     assert texts((await stored(app))["messages"]) == [question, "Done"]
     await history.aclose()
 
@@ -161,7 +162,7 @@ async def test_an_idle_reader_waits_to_be_woken_and_does_not_poll(redis_server):
         yield await tokens.get()
 
     stores = [Counted(redis_server.url, prefix="idle", lease=600) for _ in range(2)]
-    one, other = (ChatApp(agent, authorize=allow_all, store=s, secret="key") for s in stores)
+    one, other = (ChatApp(agent, authorize=allow_all, store=s) for s in stores)
     async with ChatClient(one, id="chat").send("Hi"):
         reader = asyncio.create_task(asyncio.wait_for(ChatClient(other, id="chat").resume(), 30))
         # A reader that polls, even at its slowest, is never silent for so long.
@@ -177,23 +178,16 @@ async def test_an_idle_reader_waits_to_be_woken_and_does_not_poll(redis_server):
 
 
 async def test_a_timeout_does_not_cost_a_database_in_memory_its_chats(monkeypatch):
-    history = SqlHistory("sqlite://")
+    history, release = SqlHistory("sqlite://"), threading.Event()
     await tab(app := owned(lambda run: "Done", history)).send("Hi")
-    began, release = threading.Event(), threading.Event()
 
-    async def hang(connection):
-        raw = await connection.get_raw_connection()
-        await raw.driver_connection.create_function(
-            "hang", 0, lambda: began.set() or release.wait(30)
-        )
-        await connection.exec_driver_sql("SELECT hang()")
+    def hang(db):
+        db.exec_driver_sql("DELETE FROM agentstream_messages")
+        release.wait(30)
 
-    with monkeypatch.context() as patch:
-        patch.setattr(history._database, "_timeout", 0.2)
-        while not began.is_set():  # On a busy machine, the time may be up before the query begins.
-            with pytest.raises(StoreError, match="did not answer"):
-                await history._database.transact(hang)
-    await asyncio.sleep(0.05)
+    with monkeypatch.context() as patch, pytest.raises(StoreError, match="did not answer"):
+        patch.setattr(history._database.writes, "_timeout", 0.1)
+        await history._database.writes.transact(hang)
     release.set()
     assert texts((await stored(app))["messages"]) == ["Hi", "Done"]
     await history.aclose()

@@ -3,7 +3,7 @@
 import asyncio
 
 from agentstream import ChatApp, RunConfig, allow_all, events as e, reduce_parts, tool
-from agentstream._server import runs
+from agentstream._chat.running import worker
 from agentstream.testing._checker import assert_conforms
 from tests.support import body, error_code
 
@@ -35,6 +35,8 @@ async def test_whenever_stop_comes_the_page_holds_what_was_saved():
     async def race(moment):
         chat = Chat()
         sender = Tab(chat.app, "/", body())
+        while not await chat.app.is_running("chat"):
+            await ticks(1)
         await ticks(moment)
         follower = Tab(chat.app, "/chat/stream")
         stops = [Tab(chat.app, "/chat/stop") for _ in range(2)]
@@ -69,7 +71,7 @@ async def test_a_stop_that_races_an_error_leaves_one_ending():
 
 
 async def test_whenever_the_server_cancels_no_cut_answer_looks_whole(monkeypatch):
-    monkeypatch.setattr(runs, "_SECONDS_FOR_DRAIN_TO_BEGIN", 0)
+    monkeypatch.setattr(worker, "_SECONDS_FOR_DRAIN_TO_BEGIN", 0)
 
     async def race(moment):
         chat = Chat()

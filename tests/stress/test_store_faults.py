@@ -8,7 +8,7 @@ import pytest
 import redis
 
 from agentstream import ChatApp, allow_all
-from agentstream._server import mirror
+from agentstream._chat.running import mirror
 from agentstream.stores import MemoryStore, RedisStore
 from tests.programs import RedisServer
 from tests.support import error_code, text_in
@@ -38,7 +38,7 @@ async def worker(server, monkeypatch):
 
     def worker(**options):
         stores.append(store := RedisStore(server.url, **options))
-        return ChatApp(agent, authorize=allow_all, store=store, secret="key", on_finish=on_finish)
+        return ChatApp(agent, authorize=allow_all, store=store, on_finish=on_finish)
 
     yield worker
     for store in stores:

@@ -90,7 +90,7 @@ async def test_a_signed_approval_through_fastapi(reach, sdk_version):
 
     @app.post("/api/chat")
     async def route(request: Request):
-        turn = parse_request(await request.body(), secret="s" * 32)
+        turn = parse_request(await request.body())
         decisions.extend(turn.decisions)
         asking = [{**GATE, "input": {"size": 2.0}, "manifest": {"files": 3}}]
         events = ["Kept."] if turn.decisions else asking

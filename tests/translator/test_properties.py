@@ -138,7 +138,7 @@ def test_random_conversations_end_well_in_the_real_client(client, target):
     for seed in range(40):
         rng = random.Random(f"{target}{seed}")
         turns = [random_turn(rng) for _ in range(3)] + [["The end."]]
-        server = Script(target.sdk_version, *turns, secret="key")
+        server = Script(target.sdk_version, *turns)
         chat = client.chat(target.release, server)
         try:
             converse(chat, server, rng, target)

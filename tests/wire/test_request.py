@@ -30,11 +30,10 @@ def test_browser_answers():
     ]
 
 
-def test_without_a_secret_a_decision_is_not_verified():
+def test_an_answer_to_a_card_that_this_process_did_not_show_is_no_decision(caplog):
     part = CALL | {"state": "approval-responded", "approval": {"id": "a1", "approved": True}}
-    [decision] = parse_request(body(assistant(part, part))).decisions
-    assert (decision.approval_id, decision.approved, decision.verified) == ("a1", True, False)
-    assert parse_request(body(assistant(part), USER)).decisions == []
+    assert parse_request(body(assistant(part, part))).decisions == []
+    assert "accept_request" in caplog.text
 
 
 @pytest.mark.parametrize(

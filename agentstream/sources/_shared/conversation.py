@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeVar
 
 from ..._base.json import dumps
-from ..._wire.messages import Ongoing, ShownCall, as_object, shown_calls
+from ..._wire.messages import ShownCall, as_object, shown_calls
 from ..._wire.parts import UIMessage
-from ..._wire.repair import repair_history
-from ..._wire.request import ChatRequest
+from ..._wire.repair import as_ongoing, repair_history
+from ..._wire.request import ChatRequest, context_of
 from .tool_media import Image, split_media
 
 History = ChatRequest | Iterable[UIMessage]
@@ -98,9 +98,15 @@ def as_text(output: Any) -> str:
     return output if isinstance(output, str) else dumps(output).decode()
 
 
+def messages_of(history: History) -> list[UIMessage]:
+    if isinstance(history, ChatRequest):
+        return as_ongoing(history.messages, context_of(history).unconfirmed)
+    return list(history)
+
+
 def read_steps(history: History, *, keep_system: bool = False) -> list[Step]:
     """Anyone can post a system message, so those are dropped unless `keep_system`."""
-    given = history.messages if isinstance(history, ChatRequest) else list(history)
+    given = messages_of(history)
     messages = repair_history(given)
     steps = [
         step
@@ -108,7 +114,7 @@ def read_steps(history: History, *, keep_system: bool = False) -> list[Step]:
         if keep_system or message["role"] != "system"
         for step in _steps(message, is_last=message is messages[-1])
     ]
-    if steps and not isinstance(history, ChatRequest | Ongoing) and _is_finished(given[-1]):
+    if steps and _is_finished(given[-1]):
         steps[-1] = replace(steps[-1], awaits_user=True)
     return steps
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from ..._wire.request import Decision
+from ..._wire.answers import Decision
 from .errors import invalid_request
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ... import events
+from ..._base.values import as_number
 from ...events import Event
 from .errors import failed
 from .fields import integer, string
@@ -52,10 +53,12 @@ class Citations:
 
 def usage(input: Any, output: Any, total: Any = None, **more: Any) -> Iterator[Event]:
     """One model call's figures, if it gave any."""
-    if integer(total) is None and integer(input) is not None and integer(output) is not None:
+    input, output, total = integer(input), integer(output), integer(total)
+    if total is None and input is not None and output is not None:
         total = input + output
     figures = {"input": input, "output": output, "total": total, **more}
-    if given := {name: n for name, n in figures.items() if type(n) in (int, float)}:
+    given: Any = {name: n for name, raw in figures.items() if (n := as_number(raw)) is not None}
+    if given:
         yield events.usage(**given, incremental=True)
 
 

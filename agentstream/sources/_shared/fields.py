@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from ..._base.values import as_number
+
 Json = Mapping[str, Any]
 
 
@@ -29,7 +31,9 @@ def string(value: Any) -> str:
 
 
 def integer(value: Any) -> int | None:
-    return value if type(value) is int else None
+    """Gateways write a count as `12.0` or as `"12"` too."""
+    number = as_number(value)
+    return int(number) if number is not None and number == int(number) else None
 
 
 def only(fields: Json, *names: str) -> dict[str, Any]:

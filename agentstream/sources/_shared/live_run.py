@@ -14,11 +14,11 @@ from typing import Any, NamedTuple
 import anyio
 
 from ... import events
-from ..._approvals.ids import new_approval_id
 from ..._approvals.matching import is_about
+from ..._approvals.record import new_approval_id
 from ..._base.log import log
 from ..._base.tasks import Job, is_failure
-from ..._wire.request import Decision
+from ..._wire.answers import Decision
 from ...events import ApprovalRequest, Event
 
 # No protocol says that a batch of permission requests is whole, so a pause waits for silence.
@@ -45,8 +45,8 @@ class _Question:
 
 
 class LiveRun:
-    def __init__(self, chat_id: str | None, work: Work) -> None:
-        self.chat_id = chat_id
+    def __init__(self, chat: str | None, agent: str, work: Work) -> None:
+        self.chat, self.agent = chat, agent
         self.mid_message = False
         """The model is still writing, so silence does not mean that its calls are all in."""
         self.place: Callable[[ApprovalRequest], Iterable[Event]] = lambda card: [card]

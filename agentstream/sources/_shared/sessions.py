@@ -7,19 +7,21 @@ from contextlib import aclosing
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..._approvals.errors import approval_expired
+from ..._approvals.errors import not_this_agents
 from ..._approvals.matching import read_answers
 from ..._base.expiring import Expiring
 from ..._base.json import dumps
 from ..._base.limits import check_positive
 from ..._base.tasks import on_asyncio
+from ..._wire.answers import Decision
 from ..._wire.messages import text_of
 from ..._wire.parts import UIMessage
-from ..._wire.request import ChatRequest
+from ..._wire.request import ChatRequest, context_of
 from ...events import Event
 from .edits import check_edits
 from .errors import invalid_request
 from .live_run import LiveRun
+from .pauses import begin_turn
 from .prompts import Piece, prompt
 
 _GO_ON: UIMessage = {
@@ -49,7 +51,15 @@ _Answer = Callable[[LiveRun, NewTurn], Awaitable[None]]
 
 class _Session(NamedTuple):
     id: str
+    agent: str
     history: str
+
+
+class _Place(NamedTuple):
+    """Whose run or session it is. Two agents may each number their sessions from one."""
+
+    chat: str | None
+    agent: str
 
 
 class Sessions:
@@ -84,15 +94,20 @@ class Sessions:
         await self._end([*self._working, *self._paused])
 
     async def _stream(
-        self, request: ChatRequest, answer: _Answer, keep_system: bool
+        self, request: ChatRequest, agent: object, answer: _Answer, keep_system: bool
     ) -> AsyncGenerator[Event, None]:
         if not on_asyncio():
             raise RuntimeError("This source needs asyncio: its agent outlives the request.")
-        run = (
-            self._resume(request)
-            if request.decisions
-            else self._start(request, answer, keep_system)
-        )
+        await begin_turn(request)
+        context = context_of(request)
+        chat = context.home.key if context.home else request.chat_id
+        place = _Place(chat, _digest(agent))
+        if context.home:
+            context.home.note("sessions", context.home.key, self, Sessions._forget)
+        if decisions := [*request.decisions, *context.unconfirmed]:
+            run = self._resume(request, place, decisions)
+        else:
+            run = self._start(request, place, answer, keep_system)
         try:
             async with aclosing(run.read()) as events:
                 async for event in events:
@@ -103,32 +118,41 @@ class Sessions:
             else:
                 await self._end([run])
 
-    def _start(self, request: ChatRequest, answer: _Answer, keep_system: bool) -> LiveRun:
-        messages = _to_answer(request)
-        chat_id = request.chat_id
-        earlier = [r for r in {*self._working, *self._paused} if chat_id and r.chat_id == chat_id]
+    async def _forget(self, chat: str) -> None:
+        self._sessions.take(_digest(chat))
+        await self._end(self._runs_of(chat))
+
+    def _runs_of(self, chat: str | None) -> list[LiveRun]:
+        return [run for run in {*self._working, *self._paused} if chat and run.chat == chat]
+
+    def _start(
+        self, request: ChatRequest, place: _Place, answer: _Answer, keep_system: bool
+    ) -> LiveRun:
+        messages, earlier = _to_answer(request), self._runs_of(place.chat)
         for run in earlier:
             self._stop(run)
 
         async def work(run: LiveRun) -> None:
             await self._end(earlier)  # Two agents must not write to one session.
-            await answer(run, self._new_turn(request, messages, keep_system))
+            await answer(run, self._new_turn(request, place, messages, keep_system))
 
-        run = LiveRun(chat_id, work)
+        run = LiveRun(*place, work)
         self._working.add(run)
         run.task.add_done_callback(lambda _: self._working.discard(run))
         return run
 
-    def _resume(self, request: ChatRequest) -> LiveRun:
-        for decision in request.decisions:
+    def _resume(self, request: ChatRequest, place: _Place, decisions: list[Decision]) -> LiveRun:
+        for decision in decisions:
             check_edits(decision)
         for run in self._paused:
-            is_ours = run.chat_id == request.chat_id and not run.task.cancelled()
-            if is_ours and run.is_answered_by(request.decisions):
+            is_ours = (run.chat, run.agent) == place and not run.task.cancelled()
+            if is_ours and run.is_answered_by(decisions):
                 self._paused.pop(run).cancel()
-                run.resume(request.decisions)
+                run.resume(decisions)
                 return run
-        raise approval_expired()
+        raise not_this_agents(
+            context_of(request), "Or its process has ended, or is on another worker."
+        )
 
     def _hold(self, run: LiveRun) -> None:
         timer = asyncio.get_running_loop().call_later(self._approval_ttl, self._stop, run)
@@ -148,19 +172,32 @@ class Sessions:
             await asyncio.wait(working)
 
     def _new_turn(
-        self, request: ChatRequest, messages: list[UIMessage], keep_system: bool
+        self, request: ChatRequest, place: _Place, messages: list[UIMessage], keep_system: bool
     ) -> NewTurn:
         """A session cannot be rewound, so it serves only a history that extends what it saw."""
-        key = _digest(request.chat_id)
+        key = _digest(place.chat)
 
         def remember(id: str) -> None:
-            if request.chat_id:
-                self._sessions.put(key, _Session(id, _fingerprint(_asked(request.messages))))
+            if place.chat:
+                self._sessions.put(
+                    key, _Session(id, place.agent, _fingerprint(_asked(request.messages)))
+                )
 
         known = self._sessions.take(key)
-        if known and known.history == _fingerprint(_asked(messages[:-1])):
+        if (
+            known
+            and known.agent == place.agent
+            and known.history == _fingerprint(_asked(messages[:-1]))
+        ):
             return NewTurn(messages, known.id, keep_system, remember)
         return NewTurn(messages, None, keep_system, remember)
+
+
+def answer_in(
+    sessions: Sessions, request: ChatRequest, agent: object, answer: _Answer, keep_system: bool
+) -> AsyncGenerator[Event, None]:
+    """Answer a new message, or resume the run that waits. `agent` is JSON data that names it."""
+    return sessions._stream(request, agent, answer, keep_system)
 
 
 def _to_answer(request: ChatRequest) -> list[UIMessage]:

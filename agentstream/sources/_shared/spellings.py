@@ -14,10 +14,9 @@ from ..._base.limits import DEFAULT_LIMITS
 from ..._base.values import TooLarge, plain
 from ..._wire.arguments import parse_arguments
 from ..._wire.browser import canonical
-from ..._wire.messages import Ongoing, agent_id
+from ..._wire.messages import agent_id
 from ..._wire.parts import UIMessage
-from ..._wire.request import ChatRequest
-from .conversation import History, PastCall, as_text
+from .conversation import PastCall, as_text
 from .fields import mapping, string
 from .tool_media import split_media
 from .tools import arguments_of
@@ -51,12 +50,6 @@ def note_spelling(call_id: str, value: Any, text: str, usual: Style) -> Iterator
     if style != usual and split_media(value)[0] == value:
         note = {"style": style} if style else {"text": text}
         yield events.metadata({_FIELD: {_key(call_id, value): note}})
-
-
-def messages_of(history: History) -> list[UIMessage]:
-    if isinstance(history, ChatRequest):
-        return Ongoing(history.messages)
-    return history if isinstance(history, Ongoing) else list(history)
 
 
 class Spellings:

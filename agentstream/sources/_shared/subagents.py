@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from ... import events
-from ..._wire.request import Decision
+from ..._wire.answers import Decision, is_subagents
 from ...events import Event
 
 Path = tuple[str, ...]
@@ -28,7 +28,7 @@ class SubagentFilter:
 
     def __init__(self, shown: bool, decisions: Iterable[Decision] = ()) -> None:
         self._shown = shown
-        self._answered = {each.call_id for each in decisions if each._is_subagents}
+        self._answered = {each.call_id for each in decisions if is_subagents(each)}
 
     def __call__(self, mapped: Iterable[Event]) -> Iterator[Event]:
         for event in mapped:

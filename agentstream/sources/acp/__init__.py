@@ -20,7 +20,7 @@ from .._shared.fields import Json, mapping, string
 from .._shared.live_run import LiveRun
 from .._shared.process import Command, Path, Process, check_command
 from .._shared.prompts import Piece, prompt
-from .._shared.sessions import NewTurn, Sessions
+from .._shared.sessions import NewTurn, Sessions, answer_in
 from ._client import Client
 from ._mapper import UpdateMapper
 
@@ -58,7 +58,8 @@ def stream(
         raise TypeError(f"session/new has no option {min(unknown)!r}")
     setup = NewSessionRequest(cwd=os.path.abspath(cwd), **{"mcp_servers": [], **options})
     answer = partial(_answer, command, env, _wire(setup), limits)
-    return sessions._stream(request, answer, keep_system)
+    agent = [[os.fspath(word) for word in command], setup.cwd]
+    return answer_in(sessions, request, agent, answer, keep_system)
 
 
 def to_events(stream: Stream) -> AsyncGenerator[Event, None]:

@@ -9,23 +9,22 @@ from urllib.parse import urlsplit
 from uuid import uuid4
 
 from ... import events
-from ..._approvals.matching import read_answers
 from ..._base.json import dumps, loads
 from ..._base.limits import DEFAULT_LIMITS, Limits
-from ..._wire.request import ChatRequest, Decision
+from ..._wire.answers import Decision
+from ..._wire.request import ChatRequest
 from ...events import Event
 from .._shared.attachments import AllowUrl
 from .._shared.conversation import GO_ON, History
 from .._shared.driver import Stream, map_stream
 from .._shared.errors import invalid_request
 from .._shared.fields import Json, only, string
+from .._shared.identity import traits_of
 from .._shared.pauses import (
     IN_MEMORY,
-    agent_traits,
+    Pause,
+    begin_turn,
     denials,
-    drop_run_left_behind,
-    keep_run,
-    take_run,
 )
 from .._shared.tools import Tool
 from ..paused import PausedRuns
@@ -113,7 +112,7 @@ def stream(
         raise TypeError("headers and client are for a URL, not an agent in this process")
     # Two agents may give one interrupt id, so an answer must go back to the one that asked.
     name = urlsplit(agent).path if isinstance(agent, str) else string(getattr(agent, "name", ""))
-    traits = agent_traits(paused, name, {"run": getattr(agent, "run", agent)})
+    place = Pause(paused, request, traits_of(name, (), {"run": getattr(agent, "run", agent)}))
     declared = [_declared(tool) for tool in tools]
     names = {tool["name"] for tool in declared}
     shared_state = _shared_state(state) if show_state else None
@@ -127,12 +126,12 @@ def stream(
     async def turn() -> AsyncGenerator[Event, None]:
         decisions: list[Decision] = []
         kept: Json = {}
-        if answers := read_answers(request):
-            async with take_run(paused, request, traits, answers) as (stored, decisions):
+        if answers := await begin_turn(request):
+            async with place.taken(answers) as (stored, decisions):
                 kept = loads(stored)
                 input = resumed(kept, decisions, resume, request)
         else:
-            await drop_run_left_behind(paused, request)
+            await place.drop_if_left_behind()
             input, branch = _new(request, names, keep_system, allow_url)
             if branch:
                 yield events.metadata({PROVIDER: {"branch": branch}})
@@ -157,7 +156,7 @@ def stream(
                 pause, mapper.pause = mapper.pause, None
                 if pause and pause.cards:
                     stored = pause.to_json(input["threadId"])
-                    await keep_run(paused, request, traits, pause.cards, stored)
+                    await place.keep(pause.cards, stored)
                 yield event
 
     return turn()

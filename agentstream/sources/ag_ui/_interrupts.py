@@ -5,8 +5,9 @@ from typing import Any
 from uuid import uuid4
 
 from ..._base.json import dumps
+from ..._wire.answers import Decision
 from ..._wire.arguments import parse_arguments
-from ..._wire.request import ChatRequest, Decision
+from ..._wire.request import ChatRequest
 from ...events import ApprovalRequest
 from .._shared.fields import Json, mappings, only, string
 from .._shared.pauses import browser_outputs, new_card

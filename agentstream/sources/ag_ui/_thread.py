@@ -11,7 +11,7 @@ from uuid import NAMESPACE_OID, uuid4, uuid5
 from ..._base.json import dumps
 from ..._wire.messages import as_object, shown_calls
 from ..._wire.parts import UIMessage
-from ..._wire.request import ChatRequest
+from ..._wire.request import ChatRequest, context_of
 from .._shared.fields import string
 from ._history import PROVIDER
 
@@ -23,11 +23,13 @@ def is_retry(request: ChatRequest, browser_tools: Collection[str]) -> bool:
 
 
 def branch_of(request: ChatRequest, *, retry: bool) -> str:
-    """Empty while the chat is on its first thread."""
+    """Empty while the chat is on the thread that is named by its id."""
     if retry or request.chat_id is None or _goes_back(request):
         return uuid4().hex
     replies = (message for message in reversed(request.messages) if message["role"] == "assistant")
-    metadata = as_object(next(replies, {}).get("metadata"))
+    if (reply := next(replies, None)) is None and context_of(request).home is not None:
+        return uuid4().hex  # Another app, or a deleted chat, may have had this chat's id.
+    metadata = as_object((reply or {}).get("metadata"))
     return string(as_object(metadata.get(PROVIDER)).get("branch"))
 
 

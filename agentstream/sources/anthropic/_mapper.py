@@ -256,7 +256,9 @@ def usage_of(figures: Json, cost: Any = None) -> Iterator[Event]:
     """Anthropic counts cached tokens apart from the rest of the input."""
     read = figures.get("cache_read_input_tokens")
     written = figures.get("cache_creation_input_tokens")
-    inputs = [n for n in (figures.get("input_tokens"), read, written) if type(n) is int]
+    inputs = [
+        n for n in map(integer, (figures.get("input_tokens"), read, written)) if n is not None
+    ]
     return usage(
         sum(inputs) if inputs else None,
         figures.get("output_tokens"),

@@ -16,7 +16,7 @@ from .._shared.environment import ENVIRONMENT_HINT
 from .._shared.errors import runner_unavailable
 from .._shared.live_run import LiveRun
 from .._shared.prompts import Piece, prompt
-from .._shared.sessions import NewTurn, Sessions
+from .._shared.sessions import NewTurn, Sessions, answer_in
 from .._shared.tools import new_call_id
 from ._mapper import MessageMapper
 
@@ -67,7 +67,10 @@ def stream(
     )
     if subagents:
         options = dataclasses.replace(options, forward_subagent_text=True)
-    return sessions._stream(request, partial(_answer, options, transport, subagents), keep_system)
+    agent = [str(options.cli_path), str(options.cwd), options.env.get("CLAUDE_CONFIG_DIR")]
+    return answer_in(
+        sessions, request, agent, partial(_answer, options, transport, subagents), keep_system
+    )
 
 
 def to_events(stream: Stream, *, subagents: bool = False) -> AsyncGenerator[Event, None]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from ... import events
 from ...events import ApprovalRequest, Event
-from .._shared.fields import Json, mapping, string
+from .._shared.fields import Json, integer, mapping, string
 from .._shared.subagents import Path, within
 from ..anthropic._mapper import usage_of
 
@@ -59,7 +59,10 @@ class Subagents:
     def usage(self, message_id: str, figures: Json) -> Iterator[Event]:
         """The result's tokens leave these out. Each block of a message repeats its figures."""
         counted = self._counted.setdefault(message_id, Counter())
-        new = Counter({name: n for name, n in figures.items() if type(n) is int}) - counted
+        new = (
+            Counter({name: n for name, raw in figures.items() if (n := integer(raw)) is not None})
+            - counted
+        )
         counted += new
         if new:
             yield from usage_of({"output_tokens": 0, **new})

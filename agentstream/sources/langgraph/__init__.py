@@ -5,19 +5,17 @@ from contextlib import aclosing
 from typing import Any
 
 from ... import events
-from ..._approvals.matching import read_answers
-from ..._approvals.single_use import spend
 from ..._base.errors import STEPS, limit_reached
 from ..._base.extras import needs_extra
 from ..._base.iterate import Closing
 from ..._wire.request import ChatRequest
 from ...events import Event
 from .._shared.attachments import AllowUrl
-from .._shared.conversation import History, read_steps
+from .._shared.conversation import History, messages_of, read_steps
 from .._shared.driver import Stream, map_stream
 from .._shared.errors import as_event, failed
-from .._shared.pauses import browser_outputs, denials
-from .._shared.spellings import Spellings, messages_of
+from .._shared.pauses import begin_turn, browser_outputs, denials, giving_back_if_refused
+from .._shared.spellings import Spellings
 from .._shared.subagents import SubagentFilter
 
 with needs_extra("langgraph"):
@@ -88,8 +86,8 @@ async def stream(
     """
     if "paused" in options:
         raise TypeError("langgraph.stream takes no paused=. Compile the graph with a checkpointer.")
-    answers = read_answers(request)
-    thread = Thread(graph, request, config or {}, list(answers.values()))
+    answers = await begin_turn(request)
+    thread = await Thread.of(graph, request, config or {}, answers)
     outputs = browser_outputs(request)
     pauses = await thread.pauses() if answers or outputs else []
     calls = filter(None, (pause.browser_call for pause in pauses))
@@ -102,8 +100,8 @@ async def stream(
     )
     input: Any
     if answers or from_browser:
-        input = Command(resume=resume_values(pauses, answers, outputs, resume))
-        spend(answers.values())  # An interrupt stays pending until its node has ended.
+        with giving_back_if_refused(request):
+            input = Command(resume=resume_values(pauses, answers, outputs, resume))
         mapper.skip(await thread.task_results())
     else:
         input = {**(state or {}), "messages": await thread.begin_turn(keep_system, allow_url)}
@@ -121,6 +119,7 @@ async def stream(
     ) as mapped:
         async for event in mapped:
             yield event
+    await thread.outlast_process()
 
 
 def _events(

@@ -14,7 +14,7 @@ from ..._approvals.errors import approval_expired
 from ..._approvals.matching import is_about, is_unchanged, showed
 from ..._base.limits import DEFAULT_LIMITS
 from ..._base.values import plain
-from ..._wire.request import Decision
+from ..._wire.answers import Decision
 from ...events import ApprovalRequest, Event
 from .._shared.edits import check_edits
 from .._shared.fields import Json, mapping, mappings, only, string
@@ -198,7 +198,7 @@ def _middleware_decision(pause: Pause, answer: Decision) -> Json:
         return {"type": "reject", **({"message": answer.reason} if answer.reason else {})}
     if not answer.edits:
         return {"type": "approve"}
-    edit = {"type": "edit", "edited_action": {"name": answer.name, "args": answer._edited_input}}
+    edit = {"type": "edit", "edited_action": {"name": answer.name, "args": answer.edited_input}}
     if problems := pause.invalid_edits(edit, answer.edits):
         return {"type": "reject", "message": f"The edited input is invalid: {'; '.join(problems)}"}
     return edit

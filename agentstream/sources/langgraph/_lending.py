@@ -1,31 +1,37 @@
 """Only a checkpoint can be resumed, so a graph with no checkpointer is lent one for a turn."""
 
 import gc
+import inspect
+import json
 import sys
+from base64 import b64decode, b64encode
 from collections import defaultdict, deque
+from collections.abc import Iterator, Mapping
 from dataclasses import is_dataclass
 from typing import Any, NamedTuple
 
+from langchain_core.messages import SystemMessage
 from langchain_core.runnables import Runnable
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.pregel import Pregel
 from langgraph.types import Send
 from pydantic import BaseModel
 
-from ..._approvals.errors import approval_expired
-from ..._approvals.matching import (
-    Traits,
-    is_same_agent,
-    key_left_behind,
-    key_of_answers,
-    key_of_cards,
-    traits_of,
-)
+from ..._approvals.errors import not_this_agents
+from ..._approvals.matching import key_left_behind, key_of_answers, key_of_cards
 from ..._base.expiring import Expiring
-from ..._wire.request import ChatRequest, Decision
+from ..._base.log import log
+from ..._base.tasks import off_loop_if_large
+from ..._wire.answers import Decision
+from ..._wire.request import ChatRequest, context_of
 from ...events import ApprovalRequest
+from .._shared.identity import NAME_IT, Traits, is_same_agent, traits_of
+from .._shared.pauses import IN_MEMORY, Pause
 
 Graph = Pregel[Any, Any, Any, Any]
+
+_NO_NAME = "LangGraph"
+_REFERENCE = "agentstream reference"
 
 
 class Loan(NamedTuple):
@@ -37,22 +43,85 @@ class Loan(NamedTuple):
 _waiting = Expiring[Loan]()
 
 
-def borrow(graph: Graph, request: ChatRequest, answers: list[Decision], thread_id: str) -> Loan:
+async def borrow(
+    graph: Graph, request: ChatRequest, answers: Mapping[str, Decision], thread_id: str
+) -> Loan:
     """A new checkpointer, or the one that waits for these answers."""
-    traits = _traits(graph)
+    traits, context = _traits(graph), context_of(request)
+    with_chat = Pause(IN_MEMORY, request, traits)
     if not answers:
         _waiting.take(key_left_behind(request) or "")
+        await with_chat.drop_if_left_behind()
         return Loan(InMemorySaver(serde=_ByReference()), thread_id, traits)
-    key = key_of_answers(request, answers)
-    loan = _waiting.peek(key)
-    if loan and is_same_agent(loan.graph, traits) and _waiting.take(key):
-        return loan
-    raise approval_expired()
+    key = key_of_answers(request, answers.values())
+    if (loan := _waiting.peek(key)) is None:
+        async with with_chat.taken(answers) as (stored, _):
+            return Loan(*_loaded(stored), traits)
+    if not (is_same_agent(loan.graph, traits) and _waiting.take(key)):
+        raise not_this_agents(context, NAME_IT)
+    if context.home is not None:
+        await context.home.paused.take(key)
+    return loan
 
 
 def keep(loan: Loan, request: ChatRequest, cards: list[ApprovalRequest]) -> None:
-    size = _size_of([loan.saver.storage, loan.saver.writes, loan.saver.blobs])
-    _waiting.put(key_of_cards(request, cards), loan, size)
+    key = key_of_cards(request, cards)
+    _waiting.put(key, loan, _size_of(_contents(loan.saver)))
+    if (home := context_of(request).home) is not None:
+        home.note("loan", key, _waiting, _forget)
+
+
+async def keep_with_chat(loan: Loan, request: ChatRequest, cards: list[ApprovalRequest]) -> None:
+    """Under `ChatApp`, a copy serves after a restart and on other workers."""
+    if context_of(request).home is None:
+        return
+    try:
+        stored = await off_loop_if_large(_size_of(_contents(loan.saver)), lambda: _dumped(loan))
+    except Exception as error:
+        log.warning("The graph's state cannot be stored, so its cards need this process: %r", error)
+    else:
+        await Pause(IN_MEMORY, request, loan.graph).keep(cards, stored)
+
+
+async def _forget(waiting: Expiring[Loan], key: str) -> None:
+    waiting.take(key)
+
+
+def _contents(saver: InMemorySaver) -> list[Any]:
+    return [saver.storage, saver.writes, saver.blobs]
+
+
+def _dumped(loan: Loan) -> bytes:
+    """Each value as a checkpointer would serialise it, in the saver's own nest of dicts."""
+    serde = InMemorySaver().serde
+
+    def spelled(value: Any) -> Any:
+        if isinstance(value, tuple) and value[:1] == (_REFERENCE,) and len(value) == 2:
+            value = serde.dumps_typed(value[1])
+        if isinstance(value, dict):
+            return {"dict": [[spelled(key), spelled(item)] for key, item in value.items()]}
+        if isinstance(value, bytes):
+            return {"bytes": b64encode(value).decode()}
+        return [spelled(item) for item in value] if isinstance(value, tuple) else value
+
+    return json.dumps([loan.thread_id, *map(spelled, _contents(loan.saver))]).encode()
+
+
+def _loaded(stored: bytes) -> tuple[InMemorySaver, str]:
+    def read(value: Any) -> Any:
+        if isinstance(value, dict) and "bytes" in value:
+            return b64decode(value["bytes"])
+        if isinstance(value, dict):
+            return {read(key): read(item) for key, item in value["dict"]}
+        return tuple(map(read, value)) if isinstance(value, list) else value
+
+    thread_id, storage, writes, blobs = map(read, json.loads(stored))
+    saver = InMemorySaver(serde=_ByReference())
+    for thread, namespaces in storage.items():
+        saver.storage[thread].update(namespaces)
+    saver.writes.update(writes)
+    saver.blobs.update(blobs)
+    return saver, thread_id
 
 
 def _traits(graph: Graph) -> Traits:
@@ -61,7 +130,16 @@ def _traits(graph: Graph) -> Traits:
         for node in graph.nodes.values()
         for name, tool in getattr(node.bound, "tools_by_name", {}).items()
     }
-    return traits_of(graph.name, functions)
+    name = None if graph.name == _NO_NAME else graph.name
+    return traits_of(name, [*graph.nodes, *_system_prompts(graph)], functions)
+
+
+def _system_prompts(graph: Graph) -> Iterator[str]:
+    """`create_agent` keeps its prompt nowhere but in the closure of its model's node."""
+    function = getattr(getattr(graph.nodes.get("model"), "bound", None), "func", None)
+    if inspect.isfunction(function):
+        held = inspect.getclosurevars(function).nonlocals.values()
+        yield from (each.text for each in held if isinstance(each, SystemMessage))
 
 
 def _size_of(value: Any) -> int:
@@ -87,9 +165,11 @@ class _ByReference:
     """A graph without a checkpointer may hold state that cannot be serialised."""
 
     def dumps_typed(self, obj: Any) -> tuple[str, Any]:
-        return "reference", _own_containers(obj)
+        return _REFERENCE, _own_containers(obj)
 
     def loads_typed(self, data: tuple[str, Any]) -> Any:
+        if data[0] != _REFERENCE:
+            return InMemorySaver().serde.loads_typed(data)
         return _own_containers(data[1])
 
 

@@ -16,8 +16,8 @@ from langchain_core.messages import (
 from langgraph.types import StreamMode
 
 from ... import events
+from ..._wire.answers import Decision, is_subagents
 from ..._wire.messages import denial_text
-from ..._wire.request import Decision
 from ...events import ApprovalRequest, Event
 from .._shared.endings import cut_off, deferred
 from .._shared.fields import Json, mapping, mappings, string
@@ -72,7 +72,7 @@ class GraphMapper:
         self._subgraphs = subgraphs
         self.callers = Callers()
         self._answers = answers
-        self._answered = {a.call_id: a for a in answers or () if a._is_subagents == is_subagent}
+        self._answered = {a.call_id: a for a in answers or () if is_subagents(a) == is_subagent}
         self._from_browser = from_browser or {}
         self._is_subagent = is_subagent
         self._name: str | None = None

@@ -1,9 +1,11 @@
 """Which state a request runs on, and what is new to it."""
 
+import re
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import takewhile, zip_longest
 from typing import Any, cast
+from uuid import NAMESPACE_OID, uuid5
 
 from langchain_core.messages import (
     AIMessage,
@@ -19,8 +21,11 @@ from langgraph.graph.message import add_messages
 from langgraph.pregel import Pregel
 from langgraph.types import StateSnapshot
 
+from ..._base.expiring import Expiring
+from ..._base.json import dumps
+from ..._wire.answers import Decision
 from ..._wire.messages import NO_RESULT_TEXT, agent_id
-from ..._wire.request import ChatRequest, Decision
+from ..._wire.request import ChatRequest, context_of
 from ...events import ApprovalRequest
 from .._shared.attachments import AllowUrl
 from .._shared.conversation import GO_ON, NO_REPLY, Step, read_steps
@@ -29,36 +34,66 @@ from .._shared.pauses import browser_outputs
 from .._shared.spellings import Spellings
 from ._history import from_steps, messages_in, unanswered_calls
 from ._interrupts import Pause
-from ._lending import Graph, Loan, borrow, keep
+from ._lending import Graph, Loan, borrow, keep, keep_with_chat
 from ._model_calls import is_failure_notice
 
 _USER_MESSAGE = "agentstream_message_id"
 """In a checkpoint's metadata, the message that began its turn."""
 _ANSWER = "agentstream_answer_id"
 """There too, under a history: the answer that it belongs to. No other chat has had that id."""
+_CHAT = "agentstream_chat"
+"""And under `ChatApp`: the chat and the graph whose thread it is."""
+
+_Saver = BaseCheckpointSaver[Any]
+_beginning = Expiring[str](60.0, max_entries=100_000)
+"""The marks of threads that are about to get their first checkpoint."""
 
 
 class Thread:
     def __init__(
-        self, graph: Graph, request: ChatRequest, config: RunnableConfig, answers: list[Decision]
+        self, graph: Graph, request: ChatRequest, config: RunnableConfig, loan: Loan | None
     ) -> None:
-        self._request = request
-        self._loan: Loan | None = None
-        configurable = config.get("configurable", {})
-        id = configurable.get("thread_id") or request.chat_id
-        if not isinstance(graph.checkpointer, BaseCheckpointSaver):
-            self._loan = borrow(graph, request, answers, id or secrets.token_hex(8))
-            graph, id = graph.copy({"checkpointer": self._loan.saver}), self._loan.thread_id
-        elif not id:
-            raise invalid_request("The request has no chat id to name its thread.")
-        self.graph = graph
-        self.config: RunnableConfig = {**config, "configurable": {**configurable, "thread_id": id}}
-        if request._trusted and (answer_id := request._notes.answer_id):
-            self.config["metadata"] = {**config.get("metadata", {}), _ANSWER: answer_id}
+        self.graph, self.config = graph, config
+        self._request, self._loan = request, loan
+        self._cards: list[ApprovalRequest] = []
+        context = context_of(request)
+        self._is_trusted = context.is_trusted
+        if context.is_trusted and context.answer_id:
+            self.config["metadata"] = {**config.get("metadata", {}), _ANSWER: context.answer_id}
+
+    @classmethod
+    async def of(
+        cls,
+        graph: Graph,
+        request: ChatRequest,
+        config: RunnableConfig,
+        answers: Mapping[str, Decision],
+    ) -> "Thread":
+        configurable, loan = config.get("configurable", {}), None
+        given, home, mark = configurable.get("thread_id"), context_of(request).home, None
+        if home is not None:
+            mark = str(uuid5(NAMESPACE_OID, dumps([home.key, graph.name]).decode()))
+            config = {**config, "metadata": {**config.get("metadata", {}), _CHAT: mark}}
+        if isinstance(graph.checkpointer, BaseCheckpointSaver):
+            id = await _thread_id(graph.checkpointer, request, given, mark)
+        else:
+            loan = await borrow(
+                graph, request, answers, given or request.chat_id or secrets.token_hex(8)
+            )
+            graph, id = graph.copy({"checkpointer": loan.saver}), loan.thread_id
+        return cls(
+            graph, request, {**config, "configurable": {**configurable, "thread_id": id}}, loan
+        )
 
     def keep(self, cards: list[ApprovalRequest]) -> None:
         if self._loan and cards:
+            self._cards = cards
             keep(self._loan, self._request, cards)
+
+    async def outlast_process(self) -> None:
+        """Once the run has ended in a pause."""
+        if self._loan and self._cards:
+            await keep_with_chat(self._loan, self._request, self._cards)
 
     async def pauses(self) -> list[Pause]:
         snapshot = await self.graph.aget_state(self.config, subgraphs=True)
@@ -81,12 +116,12 @@ class Thread:
         latest = await self.graph.aget_state(self.config)
         is_new = request.continued is None and bool(request.messages)
         seen = len(request.messages) - is_new
-        if request._trusted:
+        if self._is_trusted:
             latest, seen = await self._follow_history(latest, seen)
         if is_new:
             id = str(request.messages[-1].get("id"))
             is_again = request.trigger == "regenerate-message" or request.message_id
-            if is_again and not request._trusted:
+            if is_again and not self._is_trusted:
                 latest = await self._go_back(id) or latest
             self.config["metadata"] = {**self.config.get("metadata", {}), _USER_MESSAGE: id}
 
@@ -177,7 +212,7 @@ class Thread:
             if message.tool_call_id == call["id"]:
                 return message
         # Only the server's own copy of the chat is proof that a call ran, or was denied.
-        known = ("failed", "succeeded", "denied") if self._request._trusted else ("failed",)
+        known = ("failed", "succeeded", "denied") if self._is_trusted else ("failed",)
         results = {
             agent_id(each.id): (each.output_text, each.status == "succeeded")
             for step in shown
@@ -189,6 +224,45 @@ class Thread:
         text, succeeded = browser_outputs(self._request).get(id, closed)
         status = "success" if succeeded else "error"
         return ToolMessage(text, tool_call_id=call["id"], name=call["name"], status=status)
+
+
+async def _thread_id(saver: _Saver, request: ChatRequest, given: Any, mark: str | None) -> Any:
+    """The chat's id. Under `ChatApp`, another if some other app, graph or chat has that thread."""
+    home, chat_id = context_of(request).home, request.chat_id
+    if not (given or chat_id):
+        raise invalid_request("The request has no chat id to name its thread.")
+    if home is None or chat_id is None or mark is None:
+        return given or chat_id
+    id = given or (chat_id if await _may_use_chat_id(saver, request, mark) else mark)
+    # A thread that the app names after a user, say, is not this chat's to delete.
+    if not given or re.search(rf"(?<![^\W_]){re.escape(chat_id)}(?![^\W_])", str(given)):
+        home.note("thread", str(id), saver, _delete_thread)
+    return id
+
+
+async def _may_use_chat_id(saver: _Saver, request: ChatRequest, mark: str) -> bool:
+    if await saver.aget_tuple({"configurable": {"thread_id": mark}}):
+        return False
+    thread: RunnableConfig = {"configurable": {"thread_id": request.chat_id}}
+    latest = await saver.aget_tuple(thread)
+    if latest is not None and _CHAT in latest.metadata:
+        return latest.metadata.get(_CHAT) == mark
+    inputs = saver.alist(thread, filter={"source": "input"})
+    turns = [saved.metadata async for saved in inputs] if latest else []
+    if marked := next((turn.get(_CHAT) for turn in turns if _CHAT in turn), None):
+        return marked == mark
+    # An earlier release left no mark, but its questions show whose thread it is.
+    if questions := {turn.get(_USER_MESSAGE) for turn in turns} - {None}:
+        return any(str(message.get("id")) in questions for message in request.messages)
+    claim = f"{id(saver)}:{request.chat_id}"
+    if _beginning.peek(claim) is None:
+        _beginning.put(claim, mark)
+    return _beginning.peek(claim) == mark
+
+
+async def _delete_thread(saver: _Saver, thread_id: str) -> None:
+    await saver.adelete_thread(thread_id)
+    _beginning.take(f"{id(saver)}:{thread_id}")
 
 
 def _turn_of(state: StateSnapshot) -> Any:

@@ -6,25 +6,23 @@ from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
 from typing import Any, cast
 
-from ..._approvals.errors import approval_expired
-from ..._approvals.matching import Functions, read_answers
+from ..._approvals.errors import not_this_agents
 from ..._base.extras import needs_extra
 from ..._base.iterate import Closing
+from ..._wire.answers import Decision
 from ..._wire.messages import denial_text
-from ..._wire.request import ChatRequest, Decision
+from ..._wire.request import ChatRequest, context_of
 from ...events import Event
 from .._shared.attachments import AllowUrl
-from .._shared.conversation import History
+from .._shared.conversation import History, messages_of
 from .._shared.fields import Json
+from .._shared.identity import Traits, traits_of
 from .._shared.pauses import (
     IN_MEMORY,
-    agent_traits,
+    Pause,
+    begin_turn,
     denials,
-    drop_run_left_behind,
-    keep_run,
-    take_run,
 )
-from .._shared.spellings import messages_of
 from .._shared.subagents import SubagentFilter, innermost
 from ..paused import PausedRuns
 
@@ -78,18 +76,17 @@ async def stream(
     """
     if paused is None:
         raise TypeError("paused must be a PausedRuns: the SDK resumes only from a RunState")
-    answers = read_answers(request)
+    answers = await begin_turn(request)
     decisions: list[Decision] = []
     input: Any
     saved: dict[str, Any] = {}
-    # The SDK checks the name itself, and lets a run resume from the agent that it was handed to.
-    traits = agent_traits(paused, None, _functions(agent))
+    pause = Pause(paused, request, _traits(agent))
     if answers:
-        async with take_run(paused, request, traits, answers) as (kept, decisions):
+        async with pause.taken(answers) as (kept, decisions):
             saved = json.loads(kept)
-            input = await _restore(agent, saved, decisions, options.get("context"))
+            input = await _restore(agent, request, saved, decisions, options.get("context"))
     else:
-        await drop_run_left_behind(paused, request)
+        await pause.drop_if_left_behind()
         has_history = any(options.get(name) is not None for name in _OWN_HISTORY)
         new = request.messages[-1:] if request.continued is None else []
         input = to_messages(
@@ -111,7 +108,7 @@ async def stream(
 
     async def keep(cards: list[Event], state: Json) -> None:
         text = json.dumps(state, default=lambda unknown: None, skipkeys=True)
-        await keep_run(paused, request, traits, list(map(innermost, cards)), text.encode())
+        await pause.keep(list(map(innermost, cards)), text.encode())
 
     sift = SubagentFilter(subagents, decisions)
     async with aclosing(_events(mapper, result, sift, keep)) as mapped:
@@ -162,17 +159,25 @@ async def _stop(result: RunResultStreaming) -> None:
         await asyncio.wait([task])
 
 
-def _functions(agent: Agent[Any]) -> Functions:
-    return {f"{agent.name}.{tool.name}": getattr(tool, "__wrapped__", None) for tool in agent.tools}
+def _traits(agent: Agent[Any]) -> Traits:
+    """The SDK checks the name itself, and lets a run resume from the agent it was handed to."""
+    tools = {
+        f"{agent.name}.{tool.name}": getattr(tool, "__wrapped__", None) for tool in agent.tools
+    }
+    return traits_of("any", (), tools)
 
 
 async def _restore(
-    agent: Agent[Any], saved: dict[str, Any], decisions: list[Decision], context: Any
+    agent: Agent[Any],
+    request: ChatRequest,
+    saved: dict[str, Any],
+    decisions: list[Decision],
+    context: Any,
 ) -> RunState[Any]:
     try:
         state = await RunState.from_json(agent, saved, context_override=context)
     except UserError as error:  # The run names an agent that this one does not lead to.
-        raise approval_expired() from error
+        raise not_this_agents(context_of(request), str(error)) from error
     for item, decision in zip(state.get_interruptions(), decisions, strict=True):
         if decision.approved:
             state.approve(item)

@@ -21,8 +21,8 @@ from agents import (
 
 from ... import events
 from ..._base.errors import STEPS, limit_reached
+from ..._wire.answers import Decision, is_subagents
 from ..._wire.arguments import parse_arguments
-from ..._wire.request import Decision
 from ...events import Event
 from .._shared.crashes import CRASHED, is_crash
 from .._shared.endings import usage
@@ -118,7 +118,7 @@ class RunMapper:
             self._main.at(path).calls[id] = events.tool_call(id, call["name"], input)
         for path, decision in zip(paths_of_interruptions(state), decisions, strict=True):
             if decision.approved:
-                path = path if decision._is_subagents else ()
+                path = path if is_subagents(decision) else ()
                 id, agent = decision.call_id, self._main.at(path)
                 agent.calls.setdefault(id, events.tool_call(id, decision.name, decision.input))
                 self._approved.append((path, id, agent))

@@ -3,11 +3,12 @@
 from collections.abc import AsyncGenerator, Iterable, Iterator
 from typing import Any
 
-from ..._approvals.decisions import read_request
 from ..._approvals.errors import approval_unverified
 from ..._base.json import dumps
+from ..._wire.answers import Decision, decision_on
+from ..._wire.messages import shown_calls
 from ..._wire.parts import UIMessage
-from ..._wire.request import ChatRequest, Decision
+from ..._wire.request import ChatRequest
 from ...events import Event
 from .._shared.attachments import AllowUrl, read_file
 from .._shared.conversation import File, History, PastCall, Reasoning, Step, Text, read_steps, spell
@@ -65,8 +66,10 @@ def to_tools(tools: Iterable[Tool]) -> list[Any]:
 def _decisions(history: ChatRequest | list[UIMessage]) -> list[Decision]:
     if isinstance(history, ChatRequest):
         return history.decisions
-    last = [{"id": "", **message} for message in history[-1:]]
-    return read_request({"messages": last}, keys=None, approval_ttl=0).decisions
+    calls = (
+        call for last in history[-1:] if last["role"] == "assistant" for call in shown_calls(last)
+    )
+    return [decision_on(call) for call in calls if call.status == "answered" and call.in_pause]
 
 
 def _content(step: Step, allow_url: AllowUrl) -> str | list[Json]:
@@ -180,7 +183,7 @@ def _mcp_request(call: PastCall, decision: Decision) -> Json:
             "arguments": dumps(decision.input).decode(),
         }
     if metadata_of(call).get("stored") is False:
-        raise approval_unverified("With store=False, decisions must be parsed with a secret.")
+        raise approval_unverified("With store=False, give to_messages the request's decisions.")
     return {"type": "item_reference", "id": decision.approval_id}
 
 

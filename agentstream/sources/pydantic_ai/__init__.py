@@ -5,26 +5,24 @@ from contextlib import AbstractAsyncContextManager
 from typing import Any
 
 from ..._approvals.errors import approval_unverified
-from ..._approvals.matching import Functions, read_answers
-from ..._approvals.single_use import spend
 from ..._base.errors import limit_reached
 from ..._base.extras import needs_extra
 from ..._base.json import dumps, loads
-from ..._wire.request import ChatRequest, Decision
+from ..._wire.answers import Decision
+from ..._wire.request import ChatRequest
 from ...events import Event
 from .._shared.attachments import AllowUrl
-from .._shared.conversation import GO_ON, History, read_steps
+from .._shared.conversation import GO_ON, History, messages_of, read_steps
 from .._shared.driver import Stream, map_stream
+from .._shared.identity import Traits, traits_of
 from .._shared.pauses import (
     IN_MEMORY,
-    agent_traits,
+    Pause,
+    begin_turn,
     browser_outputs,
     denials,
-    drop_run_left_behind,
-    keep_run,
-    take_run,
 )
-from .._shared.spellings import Spellings, messages_of
+from .._shared.spellings import Spellings
 from .._shared.subagents import innermost
 from ..paused import PausedRuns
 
@@ -88,28 +86,27 @@ async def stream(
 ) -> AsyncGenerator[Event, None]:
     """Run an agent for one request: a new turn, or the rest of one that waited for approval.
 
-    The run waits in `paused`. With None it is rebuilt from the request, which must have been
-    parsed with a `secret`. With `subagents`, what `delegate` runs is shown under its call.
-    `options` go to `agent.run_stream_events`.
+    The run waits in `paused`: by default under `ChatApp` with the chat, and otherwise in this
+    process. With None it is rebuilt from the request. With `subagents`, what `delegate` runs
+    is shown under its call. `options` go to `agent.run_stream_events`.
     """
-    answers = read_answers(request)
+    answers = await begin_turn(request)
     decisions = list(answers.values())
     steps = read_steps(request, keep_system=keep_system)
-    traits = agent_traits(paused, agent.name, _functions(agent))
+    pause = None if paused is None else Pause(paused, request, _traits(agent))
     outputs = browser_outputs(request)
     resumed: Resumed | None
-    if answers and paused is not None:
-        async with take_run(paused, request, traits, answers) as (kept, decisions):
+    if answers and pause is not None:
+        async with pause.taken(answers) as (kept, decisions):
             if kept.startswith(b"["):  # The first release kept only the messages.
                 resumed = resume(ModelMessagesTypeAdapter.validate_json(kept), decisions, outputs)
             else:
                 resumed = restore(loads(kept), decisions, outputs)
         messages = resumed.messages
     else:
-        if paused is not None:
-            await drop_run_left_behind(paused, request)
+        if pause is not None:
+            await pause.drop_if_left_behind()
         _require_verified(decisions)
-        spend(decision for decision in decisions if decision.approved)
         said = [step for step in steps if step.role != "system"]
         messages = from_steps(said, Spellings(request.messages), decisions, allow_url)
         resumed = resume(messages, decisions, outputs) if decisions else None
@@ -134,9 +131,9 @@ async def stream(
         try:
             async for item in run:
                 mapped = mapper.feed(item)
-                if mapper.cards and paused is not None:
+                if mapper.cards and pause is not None:
                     cards = list(map(innermost, mapper.cards))
-                    await keep_run(paused, request, traits, cards, dumps(mapper.paused_run()))
+                    await pause.keep(cards, dumps(mapper.paused_run()))
                 elif any(card["type"] == "subagent" for card in mapper.cards):
                     raise TypeError("With paused=None, a sub-agent cannot wait for approval")
                 for event in mapped:
@@ -165,11 +162,20 @@ def _only_asks_to_go_on(message: ModelMessage) -> bool:
     return [getattr(part, "content", None) for part in message.parts] == [GO_ON.text]
 
 
-def _functions(agent: AbstractAgent[Any, Any]) -> Functions:
+def _traits(agent: AbstractAgent[Any, Any]) -> Traits:
     own = (toolset for toolset in agent.toolsets if isinstance(toolset, FunctionToolset))
-    return {name: tool.function for toolset in own for name, tool in toolset.tools.items()}
+    tools = {name: tool.function for toolset in own for name, tool in toolset.tools.items()}
+    return traits_of(agent.name, _instructions(agent), tools)
+
+
+def _instructions(agent: AbstractAgent[Any, Any]) -> list[object]:
+    """Pydantic AI has no public way to read them outside a run."""
+    given = (*getattr(agent, "_instructions", ()), *getattr(agent, "_system_prompts", ()))
+    return [getattr(each, "instruction", each) for each in given]
 
 
 def _require_verified(decisions: Iterable[Decision]) -> None:
     if any(decision.approved and not decision.verified for decision in decisions):
-        raise approval_unverified("With paused=None, parse_request needs a secret.")
+        raise approval_unverified(
+            "With paused=None, several workers need accept_request or ChatApp."
+        )

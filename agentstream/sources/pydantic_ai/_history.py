@@ -30,9 +30,9 @@ from pydantic_ai.messages import (
     VideoUrl,
 )
 
+from ..._wire.answers import Decision
 from ..._wire.arguments import parse_arguments
 from ..._wire.messages import NO_RESULT_TEXT
-from ..._wire.request import Decision
 from .._shared.attachments import AllowUrl, read_file
 from .._shared.conversation import File, PastCall, Reasoning, Step, Text, as_text, spell
 from .._shared.endings import DEFERRED

@@ -13,8 +13,8 @@ from pydantic_ai.messages import (
     ToolReturnPart,
 )
 
+from ..._wire.answers import Decision
 from ..._wire.messages import NO_RESULT_TEXT, denial_text
-from ..._wire.request import Decision
 from ...events import Event
 from .._shared.fields import mapping
 from ._approval import SHOWN

@@ -10,7 +10,8 @@ from ..._base.json import dumps, loads
 from ..._base.limits import DEFAULT_LIMITS, Limits
 from ..._base.lines import InputError
 from ..._base.ndjson import DocumentReader
-from ..._wire.request import ChatRequest, Decision
+from ..._wire.answers import Decision
+from ..._wire.request import ChatRequest
 from ...events import Event
 from .._shared.conversation import History
 from .._shared.edits import check_edits
@@ -44,7 +45,7 @@ def stream(
     to either. `headers` and `client` go with a URL; `cwd` and `env`, which adds to a plain
     environment, with a command.
     """
-    decisions = request.decisions if isinstance(request, ChatRequest) else []
+    given, decisions = request, request.decisions if isinstance(request, ChatRequest) else []
     if isinstance(request, ChatRequest):
         try:
             request = to_request(request, dialect=dialect, keep_system=keep_system)
@@ -52,7 +53,9 @@ def stream(
             return _refuse(error)
     body = dumps(_with_fields(request, fields))
     records = _ask(runner, body, headers, client, cwd, env, limits)
-    return with_unused_approvals(records, decisions) if dialect and decisions else records
+    if dialect and decisions:
+        records = with_unused_approvals(records, decisions)
+    return Closing(records, records.aclose, given)
 
 
 def to_events(
@@ -141,15 +144,14 @@ def _own_request(request: ChatRequest, *, keep_system: bool) -> dict[str, Any]:
 
 
 def _decision(decision: Decision) -> dict[str, Any]:
-    # An unverified name or input may be forged, so the runner must find the call by its ids.
-    call = {"name": decision.name, "input": decision.input} if decision.verified else {}
     return {
         "toolCallId": decision.call_id,
         "approvalId": decision.approval_id,
         "approved": decision.approved,
         "reason": decision.reason,
         "verified": decision.verified,
-        **call,
+        "name": decision.name,
+        "input": decision.input,
     }
 
 

@@ -11,7 +11,8 @@ from contextlib import aclosing
 from typing import Any
 
 from ... import events
-from ..._wire.request import ChatRequest, Decision
+from ..._wire.answers import Decision
+from ..._wire.request import ChatRequest
 from .._shared.attachments import read_file
 from .._shared.conversation import OPENING, File, PastCall, Step, Text, as_text, read_steps
 from .._shared.fields import integer, mapping, string

@@ -5,9 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ..._approvals.decisions import parse_request
 from ..._wire.parts import check_version
-from ..._wire.request import ChatRequest
+from ..._wire.request import ChatRequest, read_body
 from .ending import FinalState
 from .follower import Follower
 from .releases import RELEASES
@@ -39,7 +38,7 @@ def check_stream(
     """
     check_version(sdk_version)
     if request is not None and not isinstance(request, ChatRequest):
-        request = parse_request(request)
+        request = read_body(request)
     found = [] if headers is None else list(check_headers(headers))
     try:
         if isinstance(part_or_stream, Mapping):
