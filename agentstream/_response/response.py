@@ -112,7 +112,8 @@ class _Frames:
         chunk, connection.unsent = connection.unsent + encode_frames(parts), b""
         if parts and parts[-1]["type"] == "finish":
             chunk += DONE
-        await connection.write(chunk)
+        if chunk:
+            await connection.write(chunk)
         connection.body_ended = chunk.endswith(DONE)
 
     def text_writer(self, empty_delta: Part) -> TextWriter:

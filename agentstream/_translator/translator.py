@@ -164,9 +164,9 @@ class Translator:
             self._end(completed=False)
         return self._flush()
 
-    def in_place_of_finish(self, failure: Failure) -> list[Part]:
+    def in_place_of_finish(self) -> list[Part]:
         """For a turn that has ended well, and was not saved. The turn itself stays as it ended."""
-        self._ending.fail(failure)
+        self._ending.fail(failure_for("save_failed", self._errors))
         parts, self._out[:] = self._out.copy(), []
         return parts
 

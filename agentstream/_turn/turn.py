@@ -79,6 +79,8 @@ class Turn:
         """The parts that ended a stopped turn, which no sink was given."""
         self._source = Source(events)
         self._on_finish = on_finish
+        self._held_back: list[Part] = []
+        """`finish`, until `on_finish` has saved the message."""
         self._job = Job()
         self._stopped_by: Failure | None = None
         self._malformed: EventError | None = None
@@ -113,6 +115,9 @@ class Turn:
                 await self.close()
 
         await self._job.run(work, *watchers)
+        if self._held_back and not self.stopped:
+            self._job = Job()
+            await self._job.run(partial(sink.write, self._held_back), *watchers)
 
     async def parts(self) -> AsyncGenerator[Part, None]:
         translator = self.translator
@@ -131,11 +136,13 @@ class Turn:
                 except BaseException as error:
                     parts = self._fail(error)
                 if translator.outcome:
-                    await self._record_cards()
+                    parts = await self._recorded(parts)
                 for part in parts:
                     yield part
         finally:
             await self.close()
+        for part in self._held_back:
+            yield part
 
     async def discard(self) -> None:
         """The turn is refused before it begins, so there is nothing to report."""
@@ -199,8 +206,7 @@ class Turn:
         except BaseException as error:
             ending = self._fail(error)
         if ending:
-            await self._record_cards()
-            await sink.write(ending)
+            await sink.write(await self._recorded(ending))
 
     async def _begin(self) -> list[Part]:
         """The turn's ending, if its source must not start."""
@@ -211,8 +217,13 @@ class Turn:
             return translator.fail(refusal)
         if not self._context.asks_again:
             return []
-        ending = [*translator.ask_again(), *translator.finish()]
+        return await self._recorded([*translator.ask_again(), *translator.finish()])
+
+    async def _recorded(self, ending: list[Part]) -> list[Part]:
+        """What may go out now. The page must not show success for a message that is not saved."""
         await self._record_cards()
+        if self._on_finish is not None and self.translator.failure is None:
+            ending, self._held_back = ending[:-1], ending[-1:]
         return ending
 
     async def _record_cards(self) -> None:
@@ -233,6 +244,9 @@ class Turn:
     async def _report(self, on_finish: OnFinish) -> None:
         with logged("on_finish"):
             await call(on_finish, self.translator.record().message, self.translator.outcome)
+            return
+        if self._held_back:
+            self._held_back = self.translator.in_place_of_finish()
 
     def _fail(self, error: BaseException) -> list[Part]:
         if not is_failure(error):

@@ -17,6 +17,7 @@ from agentstream import (
     sse_stream,
     ui_message_stream,
 )
+from agentstream.testing import assert_conforms
 from tests.support import Browser, error_code, on_each_backend, text_in
 
 
@@ -271,3 +272,20 @@ async def test_a_timeout_that_fires_during_a_send_still_ends_the_stream(timeout)
     browser = await Slow().get(UIMessageStreamResponse(source()))
     assert (text_in(browser.parts), error_code(browser.parts)) == ("kept", "runner_error")
     assert browser.complete
+
+
+@pytest.mark.parametrize("mount", ["response", "generator"])
+@pytest.mark.parametrize("is_saved", [True, False])
+async def test_the_page_sees_success_only_once_on_finish_has_saved(mount, is_saved):
+    browser = Browser()
+
+    async def save(message, outcome):
+        assert is_saved and b"finish" not in b"".join(browser.chunks).replace(b"finish-step", b"")
+
+    if mount == "response":
+        await browser.get(UIMessageStreamResponse(["Hi"], on_finish=save))
+    else:
+        async for chunk in sse_stream(ui_message_stream(["Hi"], on_finish=save)):
+            browser.chunks.append(chunk)
+    assert_conforms(b"".join(browser.chunks))
+    assert error_code(browser.parts) == (None if is_saved else "save_failed")

@@ -193,7 +193,7 @@ class Producer:
         if not await self._hold.finish(encode_frames(self._ending) + DONE, report):
             self._not_saved = translator.failure or self._settings.failure("save_failed")
             if translator.failure is None:
-                self._ending[-1:] = translator.in_place_of_finish(self._not_saved)
+                self._ending[-1:] = translator.in_place_of_finish()
 
     async def _release(self, ending: bytes | None) -> None:
         goes_on_elsewhere = not self._hold.has_ended
