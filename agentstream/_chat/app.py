@@ -29,7 +29,7 @@ from .chats import Chats
 from .http import checked_chat_id, checked_text
 from .in_history import InHistory
 from .in_store import InStore
-from .mounting import fastapi_router, starlette_routes
+from .mounting import fastapi_router, followed_by, starlette_routes
 from .record import Asker, Records
 from .routes import ChatRoutes, TurnRoutes
 from .running.worker import Worker
@@ -126,14 +126,18 @@ class ChatApp:
                 self._stored, self._worker, Callback.of("on_delete", on_delete, "chat_id")
             )
             self._endpoints += ChatRoutes(turns, self._stored, self._chats).endpoints()
-        self._router = Router(self.routes("/"), redirect_slashes=False)
+        self._router = Router(redirect_slashes=False)
+        self._add_to(self._router, "/")
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         await self._router(scope, receive, send)
 
     def add_to(self, app: Starlette, path: str = "/api/chat") -> None:
-        """Add its routes to a Starlette or FastAPI app, ahead of any static files."""
-        app.router.routes[:0] = self.routes(path)
+        """Add its routes to a Starlette or FastAPI app, ahead of any static files.
+
+        The app's shutdown then also waits until the turns that it has cut short are saved.
+        """
+        self._add_to(app.router, path)
 
     def routes(self, path: str = "/api/chat") -> list[Route]:
         """Its routes under `path`. A `Mount` would redirect a request for `path` itself."""
@@ -217,6 +221,10 @@ class ChatApp:
     async def drain(self, timeout: float) -> None:
         """Refuse new turns with 503, wait this long for the others, then end and save the rest."""
         await self._worker.drain(timeout)
+
+    def _add_to(self, router: Router, path: str) -> None:
+        router.routes[:0] = self.routes(path)
+        router.lifespan_context = followed_by(self._worker.settle, router.lifespan_context)
 
     def _in_history(self, method: str) -> InHistory:
         if self._stored is None:

@@ -6,14 +6,15 @@ under the chat's path answer before the chat's.
 
 import re
 import sys
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Match, Route
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp, Lifespan, Receive, Scope, Send
 
 from .._base.errors import RequestError, StoreError, store_unavailable
 from .http import NO_STORE
@@ -67,6 +68,18 @@ def fastapi_router(endpoints: Sequence[Endpoint]) -> "APIRouter":
             openapi_extra=_openapi(each),
         )
     return router
+
+
+def followed_by(last_step: Callable[[], Awaitable[None]], lifespan: Lifespan[Any]) -> Any:
+    """The app's own shutdown goes first, since it may call `drain`."""
+
+    @asynccontextmanager
+    async def both(app: Any) -> AsyncIterator[Any]:
+        async with lifespan(app) as state:
+            yield state
+        await last_step()
+
+    return both
 
 
 class _Yielding(Route):

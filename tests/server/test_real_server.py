@@ -9,10 +9,25 @@ from fastapi.responses import StreamingResponse
 
 from agentstream import SSE_HEADERS, UIMessageStreamResponse, events, parse_request
 from golden import SCENARIOS
-from tests.servers import serve
+from tests.servers import serve, serve_process
+from tests.support import JSON, body
 
 INPUT = {"table": "orders_2019"}
 MANIFEST = {"rows": 18250}
+SHOP = """
+import anyio, starlette.applications
+from agentstream import ChatApp, allow_all
+
+async def agent(run):
+    yield "So far"
+    await anyio.sleep_forever()
+
+async def save(message, outcome):
+    await anyio.Path("saved").write_text(f"{outcome}: {message['parts'][1]['text']}")
+
+backend = ChatApp(agent, authorize=allow_all, on_finish=save)
+backend.add_to(site := starlette.applications.Starlette(), "/")
+"""
 
 app = FastAPI()
 decisions_by_chat = {}
@@ -125,3 +140,17 @@ def test_a_runners_refusal_arrives_as_a_code(client, target, url):
     [request] = result.requests
     assert b"x7Qa" not in request.response
     assert b"5.02" not in request.response
+
+
+@pytest.mark.parametrize("served", ["site", "backend"])
+def test_a_shutdown_saves_the_turns_that_it_cuts_short_with_no_lifespan_of_the_apps(
+    tmp_path, served
+):
+    (tmp_path / "shop.py").write_text(SHOP)
+    with serve_process(f"shop:{served}", "--timeout-graceful-shutdown=0", cwd=tmp_path) as server:
+        with httpx.stream(
+            "POST", server.url, content=body(), headers=JSON, trust_env=False
+        ) as reply:
+            next(line for line in reply.iter_lines() if "So far" in line)
+        server.process.terminate(), server.process.wait(20)
+    assert (tmp_path / "saved").read_text() == "cancelled: So far"

@@ -137,7 +137,12 @@ class Worker:
             self._is_out_of_time = True
             for producer in self.producers.values():
                 producer.cut_short()
-        await self._until_idle(2 * _SECONDS_TO_END)
+        await self.settle()
+
+    async def settle(self) -> None:
+        """A server cancels its requests and exits, which leaves their turns no time to be saved."""
+        if self._busy or not self.records.is_idle() or self._is_draining:
+            await self._until_idle(2 * _SECONDS_TO_END)
 
     async def _take(
         self, visit: "Visit", claiming: Callable[[], Awaitable[Claim | None]]
