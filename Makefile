@@ -56,12 +56,13 @@ schemas: $(CORE)
 
 FUZZ_SECONDS ?= 180
 FUZZ_SEEDS ?= 10000
-fuzz: $(DEV)
+fuzz: $(DEV) programs
 	$(INSTALL) --group fuzz
 	for target in sse ndjson request; do \
 	  nice -n 19 $(BIN)/python -m benchmarks.fuzz $$target $(FUZZ_SECONDS) || exit; \
 	done
 	nice -n 19 $(BIN)/python -m tests.simulation $(FUZZ_SEEDS)
+	$(BIN)/python -m tests.stress.soak 300
 
 setup: $(DEV) $(NPM_FOLDERS:=/node_modules/.installed) $(PAGE)/dist/index.html programs
 
