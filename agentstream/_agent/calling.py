@@ -27,6 +27,7 @@ from .._wire.answers import (
 from .._wire.context import TurnContext
 from .._wire.messages import as_object, denial_text
 from .interaction import Answerer
+from .lazy import read_lazy_result
 from .names import has_mark, is_frameworks_card, is_tools_card, marked_approval_id
 from .open_calls import ToolCall
 from .outbox import Outbox
@@ -234,10 +235,12 @@ class Caller:
         if inspect.isasyncgen(output) or inspect.isgenerator(output):
             values, output = Source(output), None
             try:
-                async for output in values:
+                async for value in values:
+                    output = await read_lazy_result(value, self._limits)
                     yield events.tool_result(call.call_id, output, preliminary=True)
             finally:
                 await values.aclose()
+        output = await read_lazy_result(output, self._limits)
         self._record(call, output=output)
         yield events.tool_result(call.call_id, output)
 

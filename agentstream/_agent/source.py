@@ -10,6 +10,7 @@ from .._wire.parts import SdkVersion
 from .._wire.request import ChatRequest, context_of
 from .config import Agent, RunConfig, as_config
 from .interaction import Interaction
+from .lazy import read_lazy_event
 from .run import Run, run_events
 
 # The one version whose messages can hold an answer that was given on the server.
@@ -44,5 +45,7 @@ async def _with_own_record(
     translator.start()
     async with aclosing(run_events(run)) as events:
         async for event in events:
+            if not translator.extension(event):
+                event = read_lazy_event(event, config.limits)
             translator.feed(event)
             yield event

@@ -2,10 +2,11 @@
 
 import base64
 import dataclasses
+import io
 import math
 import os
 import re
-from collections.abc import Collection, Mapping, Set
+from collections.abc import AsyncIterable, Awaitable, Collection, Iterable, Mapping, Set
 from contextlib import suppress
 from datetime import date, time, timedelta
 from enum import Enum
@@ -21,6 +22,8 @@ _ENVELOPE_DEPTH = 8
 # The browser reads a larger number as Infinity.
 _LARGEST_NUMBER = 10**308
 LARGEST_EXACT_INTEGER = 2**53
+# More than a small item's JSON takes, so that an endless iterator meets the limit quickly.
+_BYTES_PER_LAZY_ITEM = 16
 
 
 class TooLarge(Exception):
@@ -29,6 +32,10 @@ class TooLarge(Exception):
 
 class _Unusual(Exception):
     """The value is not ordinary JSON data within the limits."""
+
+
+class _IteratorFailed(Exception):
+    """Carries an iterator's own exception past the code that forgives a broken object."""
 
 
 class WithRenamedKeys(dict[str, Any]):
@@ -71,7 +78,11 @@ class Copier:
                 return self._copy_ordinary(value, self._max_depth)
             except (_Unusual, TypeError, UnicodeEncodeError):
                 self.room = room
-        return self._copy(value)
+        try:
+            return self._copy(value)
+        except _IteratorFailed as failed:
+            error = failed.args[0]
+        raise error
 
     def _copy_ordinary(self, value: Any, depth: int) -> Any:
         """Nearly all data needs no change, and this is twice as fast as being ready for any."""
@@ -174,11 +185,51 @@ class Copier:
                 return self._copy_dict(simpler)
             if isinstance(simpler, Collection) and not isinstance(simpler, str):
                 return [self._copy(item) for item in simpler]
+            if isinstance(simpler, Iterable) and not isinstance(simpler, str):
+                return self._copy_lazy(simpler)
+            if isinstance(simpler, AsyncIterable | Awaitable):
+                return self._copy_async(simpler)
             return self._copy(simpler)
-        except TooLarge:
+        except (TooLarge, _IteratorFailed):
             raise
         except Exception:
             return _placeholder(value)
+
+    def _copy_lazy(self, lazy: Iterable[Any]) -> list[Any]:
+        """This may use it up. Some of its items, or its type's name, would pass for the result."""
+        items: list[Any] = []
+        try:
+            for item in lazy:
+                self.room -= _BYTES_PER_LAZY_ITEM
+                items.append(self._copy(item))
+        except (TooLarge, _IteratorFailed):
+            raise
+        except Exception as error:
+            raise _IteratorFailed(error) from None
+        return items
+
+    def _copy_async(self, value: Any) -> str:
+        return _placeholder(value)
+
+
+class LazyParts(Copier):
+    """What a value holds that has not been read yet. Looking reads none of it."""
+
+    def __init__(self, value: Any, limits: Limits) -> None:
+        super().__init__(limits)
+        self.has_iterable = False
+        self.has_async = False
+        """An awaitable or an async iterable, which a copy cannot read."""
+        with suppress(TooLarge):
+            self.copy(value)
+
+    def _copy_lazy(self, lazy: Iterable[Any]) -> list[Any]:
+        self.has_iterable = True
+        return []
+
+    def _copy_async(self, value: Any) -> str:
+        self.has_async = True
+        return ""
 
 
 def plain(value: Any, limits: Limits) -> Any:
@@ -187,7 +238,7 @@ def plain(value: Any, limits: Limits) -> Any:
 
 
 def _simplify(value: Any) -> Any:
-    """One step towards JSON: a scalar, a mapping or a collection."""
+    """One step towards JSON: a scalar, a mapping, a collection or a lazy value."""
     match value:
         case Enum():
             return _simplify(value.value) if value.value is not None else None
@@ -219,7 +270,9 @@ def _simplify(value: Any) -> Any:
             with suppress(TypeError):
                 return sorted(value)
             return value
-        case Collection():
+        case io.IOBase():
+            pass  # An open file is an iterator too, but nobody means to publish one.
+        case Iterable() | AsyncIterable() | Awaitable():
             return value
     return _placeholder(value)
 

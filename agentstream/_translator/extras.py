@@ -39,6 +39,9 @@ class Extras:
             self._placed.add((type, id))
             self._out.append({"type": type, "id": id, "data": data})
 
+    def has(self, name: str, id: str) -> bool:
+        return (f"data-{name}", id) in self._placed
+
     def data(self, event: Fields) -> None:
         name = event["name"]
         if not name or name in _RESERVED_NAMES:

@@ -8,7 +8,7 @@ from .._wire.answers import Card, PendingApproval
 from .._wire.arguments import is_placeholder
 from .._wire.browser import same_in_browser
 from .._wire.context import CardDesk, Question, TurnContext
-from .._wire.messages import DENIED_TEXT
+from .._wire.messages import DENIED_TEXT, reads_as_answer
 from .._wire.parts import Part, SdkVersion, ToolApprovalResponse
 from .call import (
     APPROVED,
@@ -91,6 +91,15 @@ class Pauses:
         if self._for_browser and not event.get("preliminary"):
             self._for_browser.pop(event["id"], None)
         self._calls.result(event)
+        call = self._ledger.by_id[event["id"]]
+        is_output = not (event.get("isError") or event.get("denied") or call.state is DENIED)
+        if (
+            is_output
+            and reads_as_answer(event.get("data", event.get("output")))
+            and self._extras.has("approval-request", call.wire_id)
+        ):
+            # Version 5 gives a person's answer as the output, so say that this one is the tool's.
+            self._put_version_5_request(call, approved=True)
 
     def gate(self, event: Fields, parent_id: str | None = None) -> None:
         id, name = event["toolCallId"], event.get("toolName")

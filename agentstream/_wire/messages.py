@@ -212,7 +212,7 @@ def shown_calls(message: UIMessage) -> Iterator[ShownCall]:
         else:
             answer = as_object(part.get("output"))
             approval_id = request.get("approvalId")
-            answered = state == "output-available" and answer.keys() <= {"approved", "reason"}
+            answered = state == "output-available" and reads_as_answer(answer)
             asking = state == "input-available"
         answered = answered and isinstance(answer.get("approved"), bool)
         reason = answer.get("reason", request.get("reason"))
@@ -230,6 +230,12 @@ def shown_calls(message: UIMessage) -> Iterator[ShownCall]:
             reason=reason if isinstance(reason, str) else None,
             _large_numbers=large_numbers,
         )
+
+
+def reads_as_answer(output: Any) -> bool:
+    """Whether a call's output has the form in which version 5 answers a card."""
+    fields = as_object(output)
+    return isinstance(fields.get("approved"), bool) and fields.keys() <= {"approved", "reason"}
 
 
 def with_own_parts(message: UIMessage) -> UIMessage:
