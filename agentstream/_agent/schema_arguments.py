@@ -13,7 +13,9 @@ from referencing import Registry, Resource
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012, specification_with
 
+from .._base.json_schema import rewritten
 from .arguments import Arguments, is_run
+from .patterns import with_python_patterns
 
 _LONGEST_PROBLEM = 300
 
@@ -28,8 +30,9 @@ class SchemaArguments(Arguments):
     ) -> None:
         schema = {"type": "object", "properties": {}} | copy.deepcopy(dict(schema))
         kind = validator_for(schema, default=Draft202012Validator)
+        checked = rewritten(copy.deepcopy(schema), with_python_patterns)
         try:
-            kind.check_schema(schema)
+            kind.check_schema(checked)
         except SchemaError as error:
             raise ValueError(
                 f"{tool_name}: input_schema is not a JSON Schema ({error.message})"
@@ -40,7 +43,7 @@ class SchemaArguments(Arguments):
         if dangling := next(_dangling(root, Registry().resolver_with_root(root)), None):
             raise ValueError(f"{tool_name}: input_schema refers to {dangling}, which it lacks")
         # With an empty registry, a `$ref` to a URL is never fetched.
-        self._validator = kind(copy.deepcopy(schema), registry=Registry())
+        self._validator = kind(checked, registry=Registry())
         super().__init__(tool_name, schema, _run_parameters(function), note)
 
     def _checked(self, input: dict[str, Any]) -> dict[str, Any]:

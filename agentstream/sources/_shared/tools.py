@@ -9,6 +9,7 @@ from typing import Any, Protocol
 from ..._base.json import dumps
 from ..._wire.messages import agent_id
 from .conversation import PastCall, Step
+from .tool_schemas import offered
 
 _NOT_IN_NAME = re.compile(r"[^a-zA-Z0-9_-]")
 _LONGEST_NAME = 64
@@ -42,7 +43,7 @@ def describe(tools: Iterable[Tool], schema_field: str) -> list[dict[str, Any]]:
         if name != tool.name:
             _own_names[name] = tool.name
         description = {"description": tool.description} if tool.description else {}
-        described[name] = {"name": name, **description, schema_field: tool.input_schema}
+        described[name] = {"name": name, **description, schema_field: offered(tool.input_schema)}
     return list(described.values())
 
 
