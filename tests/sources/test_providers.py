@@ -236,7 +236,7 @@ def test_files(provider):
     assert "aW1hZ2U=" in attached(provider, PNG, "image/png")
     assert "JVBERg==" in attached(provider, "data:application/pdf;base64,JVBERg", "application/pdf")
     assert "Grüße" in attached(provider, "data:text/csv,Gr%C3%BC%C3%9Fe", "text/csv; charset=utf-8")
-    assert "could not be included" in attached(provider, PNG, "application/zip")
+    assert "could not be included" in attached(provider, "data:;base64,UEsDBA==", "application/zip")
     assert "could not be included" in attached(provider, "data:;base64,a", "image/png")
 
 

@@ -7,12 +7,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from urllib.parse import unquote_to_bytes
 
+from ..._base.images import image_type
 from .conversation import File
-from .tool_media import image_type
 
 AllowUrl = Callable[[str], bool] | None
 
 _TEXT_TYPE = re.compile(r"text/.+|.+[/+](json|xml|yaml|x-yaml|x-ndjson|toml|javascript|sql)")
+_NOT_IN_TEXT = re.compile(r"[\x00-\x08\x0e-\x19\x1c-\x1f]")
+# Browsers take a file's type from its name, so TypeScript is a video to them.
+_ALSO_TYPESCRIPT = ("video/mp2t", "video/vnd.dlna.mpeg-tts")
 _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 
@@ -50,9 +53,11 @@ class Attachment:
 
     def as_text(self) -> str:
         """A text file's content. Of any other, a line from which the model can tell the person."""
-        if self.content is not None and _TEXT_TYPE.fullmatch(self.media_type):
-            encoding = json.detect_encoding(self.content)
-            return f"[File: {self.name}]\n{self.content.decode(encoding, errors='replace')}"
+        if self.content is not None and not (self.is_image or self.is_pdf or self.is_recording):
+            # The type is only the browser's guess: with Excel installed, a CSV file has Excel's.
+            text = _decoded(self.content)
+            if _TEXT_TYPE.fullmatch(self.media_type) or (text and not _NOT_IN_TEXT.search(text)):
+                return f"[File: {self.name}]\n{text}"
         return f"[File: {self.name} ({self.media_type}). Its content could not be included.]"
 
 
@@ -61,14 +66,29 @@ def read_file(file: File, allow_url: AllowUrl = None) -> Attachment:
     fetchable = file.url.startswith(("https://", "http://")) and allow_url and allow_url(file.url)
     media_type = file.media_type.partition(";")[0].strip().lower()
     content = _content(file.url)
-    if content and media_type.startswith("image/"):
-        media_type = image_type(b64encode(content[:12]).decode()) or media_type
+    if content and not _TEXT_TYPE.fullmatch(media_type):
+        media_type = _type_by_content(content, media_type)
     return Attachment(
         name=file.filename or "attachment",
         media_type="image/jpeg" if media_type == "image/jpg" else media_type,
         content=content,
         link=file.url if fetchable else None,
     )
+
+
+def _type_by_content(content: bytes, stated: str) -> str:
+    if content.startswith(b"%PDF-"):
+        return "application/pdf"
+    if stated in _ALSO_TYPESCRIPT and not _NOT_IN_TEXT.search(_decoded(content)):
+        return "text/plain"
+    return image_type(b64encode(content[:12]).decode()) or stated
+
+
+def _decoded(content: bytes) -> str:
+    encoding: str = json.detect_encoding(content)
+    if encoding == "utf-8" and content.decode(errors="ignore").isascii():
+        encoding = "cp1252"  # Nothing in it proves UTF-8, and this is how Excel saves a CSV file.
+    return content.decode(encoding, errors="replace")
 
 
 def _content(url: str) -> bytes | None:

@@ -1,24 +1,19 @@
 """Files in a tool's output. As base64 text they fill the context, and no model can read them."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from ..._base.images import ANY_OPENING, image_type
 from .fields import mapping
 
-# How each format's first bytes read in base64.
-_IMAGE_OPENINGS = {
-    "image/png": re.compile(r"iVBORw0KGg"),
-    "image/jpeg": re.compile(r"/9j/"),
-    "image/gif": re.compile(r"R0lGOD[dl]h"),
-    "image/webp": re.compile(r"UklGR.{6}XRUJQ"),
-}
 _BASE64 = r"[A-Za-z0-9+/]+={0,2}"
 # An SVG is text, which a model can read and may have to write back.
 _BINARY_TYPE = r"(?!image/svg)(?:image|audio|video)/[\w.+-]+|application/pdf"
 _IN_TEXT = re.compile(
     rf"data:(?P<type>{_BINARY_TYPE});base64,(?P<data>{_BASE64})"
-    rf"|(?<![\w+/])(?=(?:{'|'.join(opening.pattern for opening in _IMAGE_OPENINGS.values())}))"
+    rf"|(?<![\w+/])(?=(?:{ANY_OPENING}))"
     r"(?P<bare>[A-Za-z0-9+/]{64,}={0,2})"
 )
 _MEDIA_TYPE = re.compile(rf"{_BINARY_TYPE}|application/octet-stream")
@@ -40,35 +35,46 @@ class Image:
         return f"data:{self.media_type};base64,{self.base64}"
 
 
-def image_type(base64: str) -> str | None:
-    """By its content, since providers refuse an image whose stated type is wrong."""
-    return next((type for type, opening in _IMAGE_OPENINGS.items() if opening.match(base64)), None)
-
-
 def split_media(output: Any) -> tuple[Any, list[Image]]:
     """The output with a placeholder for each file, and those files that can be sent as images."""
     images: list[Image] = []
 
-    def placeholder(data: str, stated_type: str | None) -> str:
+    def placeholder(data: str, stated_type: str | None, spelled: str) -> str:
         type = image_type(data)
         if type and len(data) <= LARGEST_IMAGE and len(data) % 4 == 0:
             images.append(Image(type, data))
         return f"[File: {type or stated_type}]"
 
+    return _with_files_replaced(output, placeholder), images
+
+
+def without_images(output: Any, why: str, *, only: Image | None = None) -> Any:
+    """The output with a note in place of each image, or of that one."""
+
+    def note(data: str, stated_type: str | None, spelled: str) -> str:
+        is_meant = data == only.base64 if only else image_type(data)
+        return f"[An image was {why}.]" if is_meant else spelled
+
+    return _with_files_replaced(output, note)
+
+
+def _with_files_replaced(output: Any, replace: Callable[[str, str | None, str], str]) -> Any:
+    """`replace` gets a file's base64, its stated type, and the text that it stands in."""
+
     def visit(value: Any) -> Any:
         if isinstance(value, str):
-            return _IN_TEXT.sub(lambda m: placeholder(m["data"] or m["bare"], m["type"]), value)
+            return _IN_TEXT.sub(lambda m: replace(m["data"] or m["bare"], m["type"], m[0]), value)
         if isinstance(value, list):
             return list(map(visit, value))
         if not isinstance(value, dict):
             return value
         type = _stated_type(value)
         return {
-            name: placeholder(field, type) if type and _is_data(name, field) else visit(field)
+            name: replace(field, type, field) if type and _is_data(name, field) else visit(field)
             for name, field in value.items()
         }
 
-    return visit(output), images
+    return visit(output)
 
 
 def names_a_location(value: Any) -> bool:

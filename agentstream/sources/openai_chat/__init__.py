@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import AsyncGenerator, Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 from ...events import Event
@@ -19,6 +20,7 @@ from .._shared.conversation import (
 )
 from .._shared.driver import Stream, map_replies
 from .._shared.fields import Json, mapping, mappings, string
+from .._shared.fitting import OPENAI, fitted
 from .._shared.tools import PORTABLE_ID, CallIds, Tool, arguments_of, describe, legal_name
 from ._calls import PROVIDER, thought_signatures
 from ._mapper import ChatMapper
@@ -28,6 +30,9 @@ __all__ = ["to_events", "to_messages", "to_tools"]
 
 # Kimi reads the tool's name from an id such as `functions.search:0`.
 _LEGAL_ID = re.compile(rf"{PORTABLE_ID.pattern}|(?=.{{1,40}}\Z)functions\.[\w-]+:\d+", re.ASCII)
+_LIMITS = replace(OPENAI, takes_tool_images=False)
+_MOST_CALLS = 128
+"""In one message."""
 _AUDIO_FORMATS = {"audio/wav": "wav", "audio/x-wav": "wav", "audio/mpeg": "mp3", "audio/mp3": "mp3"}
 
 
@@ -43,7 +48,7 @@ def to_messages(
 
     A file is sent by its `http` URL only if `allow_url` accepts that URL.
     """
-    steps = read_steps(history, keep_system=keep_system)
+    steps = fitted(read_steps(history, keep_system=keep_system), _LIMITS)
     ids = CallIds(steps, _LEGAL_ID)
     messages: list[Json] = spell(
         steps,
@@ -81,6 +86,14 @@ def _part(item: Text | File, allow_url: AllowUrl) -> Json:
 
 
 def _model_call(step: Step, ids: CallIds) -> Iterator[Json]:
+    if len(step.calls) > _MOST_CALLS:
+        # The last message keeps the rest of the step, and any calls that have no result yet.
+        first = [call for call in step.calls if call.status != "pending"][:_MOST_CALLS]
+        rest = [item for item in step.items if not any(item is call for call in first)]
+        if first:
+            yield from _model_call(replace(step, items=[*first]), ids)
+            yield from _model_call(replace(step, items=rest), ids)
+            return
     calls = [(ids.take(call), call) for call in step.calls]
     text = step.text if step.text.strip() else None
     if not (text or calls):

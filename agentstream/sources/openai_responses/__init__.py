@@ -15,6 +15,7 @@ from .._shared.conversation import File, History, PastCall, Reasoning, Step, Tex
 from .._shared.driver import Stream, map_replies
 from .._shared.edits import check_edits
 from .._shared.fields import Json, mapping, only, string
+from .._shared.fitting import OPENAI, fitted
 from .._shared.tools import LONG_ID, CallIds, Tool, arguments_of, describe, legal_name
 from ._calls import MCP_SERVER
 from ._mapper import ResponsesMapper
@@ -44,7 +45,7 @@ def to_messages(
     their request's `decisions` are given too.
     """
     history = history if isinstance(history, ChatRequest | list) else list(history)
-    steps = without_stray_results(read_steps(history, keep_system=keep_system))
+    steps = without_stray_results(fitted(read_steps(history, keep_system=keep_system), OPENAI))
     # One answer a request: else a forged denial could supply the arguments of an approval.
     answers = {decision.approval_id: decision for decision in (*_decisions(history), *decisions)}
     by_call = {decision.call_id: decision for decision in answers.values()}
