@@ -15,14 +15,17 @@ _TOOL_FAILURE = (
 
 
 def first_match(evidence: Sequence[Evidence], policy: ErrorPolicy) -> ErrorRule | None:
-    # A tool's own quota or key says nothing about the model's.
-    about_model = [one for one in evidence if not _is_a_tools(one)]
-    tables = (policy.rules, evidence), (refusal_table(tuple(policy.proxy_names)), about_model)
-    for rules, candidates in tables:
-        for rule in rules:
-            if any(_fits(rule, one) for one in candidates):
-                return rule
-    return None
+    built_in = refusal_table(tuple(policy.proxy_names))
+    return _first(policy.rules, evidence) or first_of(built_in, evidence)
+
+
+def first_of(rules: Sequence[ErrorRule], evidence: Sequence[Evidence]) -> ErrorRule | None:
+    """For rules about the model. A tool's own quota or key says nothing about the model's."""
+    return _first(rules, [one for one in evidence if not _is_a_tools(one)])
+
+
+def _first(rules: Sequence[ErrorRule], evidence: Sequence[Evidence]) -> ErrorRule | None:
+    return next((rule for rule in rules if any(_fits(rule, one) for one in evidence)), None)
 
 
 def _is_a_tools(evidence: Evidence) -> bool:

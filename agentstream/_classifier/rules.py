@@ -68,7 +68,11 @@ _MONEY = (
         types=("insufficient_quota", "billing_error", "billing_not_active", "billing_disabled",
                "billing_hard_limit_reached", "usage_limit_reached", "usage_not_included",
                "insufficient_credits", "insufficient_user_quota", "blocked_api_access",
-               "exceeded_current_quota_error", "credit_balance_exhausted", "arrearage"),
+               "exceeded_current_quota_error", "credit_balance_exhausted", "arrearage",
+               "anthropic.linkedbillingrequirederror", "anthropic.contractspendlimitreachederror",
+               "anthropic.enforcedspendlimitreachederror",
+               "anthropic.linkedorganizationspendlimitreachederror",
+               "anthropic.linkedorganizationbillingunavailableerror"),
         phrases=("credit balance is too low", "prepayment credits are depleted",
                  "extra usage is required", "out of extra usage", "billing hard limit",
                  "reached your specified*usage limits", "account is not active*billing",
@@ -142,7 +146,8 @@ _TYPES = (
               types=("context_length_exceeded", "request_too_large", "exceed_context_size_error",
                      "model_context_window_exceeded", "litellm.contextwindowexceedederror",
                      "litellm.requestoverdeploymenttpmerror", "langchain_core.contextoverflowerror",
-                     "pydantic_ai.modelcontextwindowexceedederror")),
+                     "pydantic_ai.modelcontextwindowexceedederror",
+                     "anthropic.requestbodytoolargeafterdecodingerror")),
     # An id, a name or a tool's description can be too long as well.
     ErrorRule(code="context_length_exceeded", types=("string_above_max_length", "string_too_long"),
               requires=("].content", "].output", "invalid 'input':")),
@@ -181,7 +186,8 @@ _TYPES = (
               types=("rate_limit_exceeded", "rate_limit_error", "throttling_error",
                      "ratelimitreached", "rate_limit_reached_error", "litellm.ratelimiterror",
                      "service_tier_capacity_exceeded", "too_many_requests_error",
-                     "too_many_tokens_error", "token_quota_exceeded", "request_quota_exceeded"),
+                     "too_many_tokens_error", "token_quota_exceeded", "request_quota_exceeded",
+                     "anthropic.ramplimitexceedederror"),
               unless=_OTHER_API),
     ErrorRule(code="rate_limited",
               types=("resource_exhausted", "throttlingexception", "servicequotaexceededexception",
@@ -317,7 +323,8 @@ _OUTAGES = (
         code="provider_unavailable",
         types=("overloaded_error", "engine_overloaded", "server_is_overloaded", "overloaded",
                "modelnotreadyexception", "modeltimeoutexception", "modelstreamerrorexception",
-               "provider_overloaded"),
+               "provider_overloaded", "anthropic.overloadederror", "anthropic.storagenotreadyerror",
+               "anthropic.cmekkeyunreachableerror", "anthropic.cmekcontextunavailableerror"),
         phrases=("model is overloaded", "model is currently overloaded", "529 overloaded",
                  "engine is currently overloaded", "model is currently experiencing high demand",
                  "the server had an error*processing your request", "is currently over capacity",
@@ -390,6 +397,43 @@ _NO_CONNECTION = (
                      "litellm.internalservererror")),
     ErrorRule(code="provider_unavailable", requires=("bedrock",),
               types=("botocore.connectionerror", "botocore.httpclienterror")),
+)
+
+# The rest give no code to a page. They say whether a request's own content was refused, and which.
+REFUSED_REQUEST = (
+    ErrorRule(code="refused", unless=_OTHER_API,
+              types=("invalid_request_error", "invalid_prompt", "invalid_encrypted_content",
+                     "openai.badrequesterror", "anthropic.badrequesterror",
+                     "litellm.badrequesterror")),
+    ErrorRule(code="refused", requires=_MODEL_API, unless=_OTHER_API,
+              types=("invalid_argument", "validationexception", "badrequesterror"),
+              phrases=("code: 400", "code: 413", "code: 415", "code: 422", "status 400",
+                       "status 422", "error: 400", "400 bad request")),
+)
+_IN_MESSAGES = ("messages.", "messages[", "input[", "contents[", "param: messages", "param: input")
+REFUSED_SUBJECTS = (
+    ErrorRule(code="settings", types=("unsupported_parameter", "unknown_parameter"),
+              unless=_IN_MESSAGES),
+    # Some providers give the type of a bad request to any status.
+    ErrorRule(code="settings", types=("invalid_function_parameters", "invalid_json_schema"),
+              phrases=("code: 401", "code: 403", "code: 404", "code: 408", "code: 409", "code: 429",
+                       "code: 500", "code: 502", "code: 503", "code: 504", "code: 529",
+                       "invalid schema", "input_schema", "tools[", "tool_choice", "budget_tokens",
+                       "function_declarations", "response_format", "reasoning_effort",
+                       "reasoning.effort", "thinking.type", "temperature", "top_p", "max_tokens",
+                       "max_output_tokens", "max_completion_tokens", "anthropic-beta")),
+    ErrorRule(code="reasoning",
+              phrases=("signature", "encrypted", "decrypted", "thinking*block", "thinking*blocks",
+                       "redacted_thinking", "reasoning item", "'reasoning' item",
+                       "type 'reasoning'", "reasoning_content", "reasoning_details",
+                       "reasoning input", "thinking_blocks", "content*maximum length 0")),
+    ErrorRule(code="image", phrases=("image", "images", "image_url", "vision", "multimodal"),
+              unless=("pdf", "document")),
+    ErrorRule(code="file", phrases=("pdf", "document", "file", "audio", "video", "media", "mime"),
+              unless=("traceback",)),
+    ErrorRule(code="history", phrases=_IN_MESSAGES),
+    ErrorRule(code="settings", phrases=("parameter", "extra inputs", "unrecognized request",
+                                        "organization", "workspace", "account", "region", "tools")),
 )
 # fmt: on
 

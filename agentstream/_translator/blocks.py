@@ -39,6 +39,9 @@ class Blocks:
         self._block: _Block | None = None
         self._next_metadata: dict[str, Any] = {}
         self._after_notice = False
+        self.may_hold_notices = True
+        """Only a harness prints them. It marks no model calls, and sends no bare strings."""
+        self.has_reasoned = False
         self.answered = False
         """There is real answer text: not reasoning, blank space or a retry notice."""
 
@@ -139,6 +142,7 @@ class Blocks:
             self.close()
             self._steps.before_content()
             self._count += 1
+            self.has_reasoned |= kind == "reasoning"
             self._block = _Block(kind, f"{kind}-{self._count}", event.get("id"), {})
             if kind == "text":
                 self._block.provider_metadata, self._next_metadata = self._next_metadata, {}
@@ -159,7 +163,7 @@ class Blocks:
         """Judge text that comes before the answer has begun. Retry notices leave as notices."""
         if text.isspace():
             return not self._after_notice
-        if _RETRY_NOTICE.sub("", text).strip():
+        if not self.may_hold_notices or _RETRY_NOTICE.sub("", text).strip():
             self.answered = True
             return True
         self._after_notice = True

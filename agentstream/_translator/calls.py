@@ -1,13 +1,19 @@
 """Tool calls: one part each, from the first mention to the result."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, cast
 
 from .._base.json import dumps
 from .._base.values import Copier, TooLarge, mend
 from .._wire.arguments import input_of, is_placeholder, parse_arguments, unwrap
 from .._wire.browser import large_numbers
-from .._wire.messages import DENIED_TEXT, NO_RESULT_TEXT, OWN_METADATA, UNKNOWN_OUTCOME_TEXT
+from .._wire.messages import (
+    DENIED_TEXT,
+    NO_RESULT_TEXT,
+    OWN_METADATA,
+    UNKNOWN_OUTCOME_TEXT,
+    MessagePart,
+)
 from .._wire.parts import Part, SdkVersion
 from .blocks import Blocks
 from .call import (
@@ -42,6 +48,17 @@ class Calls:
     _copier: Copier
     active: bool = False
     """This turn made or settled a call."""
+    _outputs: dict[str, Any] = field(default_factory=dict)
+    _outputs_step: int = 0
+    """Only the latest step's outputs are kept: a model has accepted the earlier ones."""
+
+    def last_results(self) -> list[MessagePart]:
+        """The calls that have succeeded since a model last wrote, as parts of a message."""
+        outputs = self._outputs if self._outputs_step == self._steps.current else {}
+        return [
+            {"type": "tool-", "toolCallId": id, "state": "output-available", "output": output}
+            for id, output in outputs.items()
+        ]
 
     def stream_input(self, event: Fields) -> None:
         call = self._ledger.mention(event["id"], event.get("name"))
@@ -113,6 +130,9 @@ class Calls:
             )
         elif not event.get("preliminary"):
             self._settle(call, _output(call, output), event)
+            if self._outputs_step != self._steps.current:
+                self._outputs, self._outputs_step = {}, self._steps.current
+            self._outputs[call.wire_id] = output
         elif self._can_show_progress(call):
             self._ledger.move(call, RUNNING)
             self._write(call, _output(call, output) | {"preliminary": True}, call.provider_executed)

@@ -8,30 +8,11 @@ from .._base.limits import DEFAULT_LIMITS
 from .._base.values import TooLarge, plain
 from .._wire.messages import as_object
 from .._wire.parts import FinishReason, Part, SdkVersion, UIMessage
+from .._wire.stop_reasons import finish_reason_of, normalised
 from .reading import Fields
 from .usage import added, with_numbers, zeroed
 
 Outcome = Literal["success", "paused", "aborted", "failed", "cancelled", "crashed"]
-
-# Keyed without case or separators: providers write `end_turn`, `endTurn` and `END_TURN`.
-_FINISH_REASONS: dict[str, FinishReason] = {
-    "stop": "stop",
-    "endturn": "stop",
-    "stopsequence": "stop",
-    "completed": "stop",
-    "length": "length",
-    "maxtokens": "length",
-    "maxoutputtokens": "length",
-    "modelcontextwindowexceeded": "length",
-    "contentfilter": "content-filter",
-    "refusal": "content-filter",
-    "safety": "content-filter",
-    "toolcalls": "tool-calls",
-    "toolcall": "tool-calls",
-    "tooluse": "tool-calls",
-    "functioncall": "tool-calls",
-    "error": "error",
-}
 
 
 class Ending:
@@ -79,7 +60,15 @@ class Ending:
 
     @property
     def is_filtered(self) -> bool:
-        return _FINISH_REASONS.get(self._stop_reason or "") == "content-filter"
+        return finish_reason_of(self._stop_reason or "") == "content-filter"
+
+    @property
+    def is_out_of_context(self) -> bool:
+        return self._stop_reason == "modelcontextwindowexceeded"
+
+    @property
+    def is_out_of_tokens(self) -> bool:
+        return finish_reason_of(self._stop_reason or "") == "length"
 
     def usage(self, event: Fields) -> None:
         event = with_numbers(event)
@@ -97,7 +86,7 @@ class Ending:
 
     def done(self, event: Fields) -> None:
         if event.get("stopReason"):
-            self._stop_reason = "".join(filter(str.isalnum, event["stopReason"].lower()))
+            self._stop_reason = normalised(event["stopReason"])
         if "traceId" in event:
             self.metadata["traceId"] = event["traceId"]
 
@@ -105,9 +94,11 @@ class Ending:
         if self._stop_reason is None or outcome == "cancelled":
             reason: FinishReason = "stop" if outcome == "success" else "other"
         else:
-            reason = _FINISH_REASONS.get(self._stop_reason, "other")
+            reason = finish_reason_of(self._stop_reason)
         if reason in ("length", "content-filter"):
             self.metadata["incomplete"] = reason
+        elif reason in ("other", "error") and outcome == "success":
+            self.metadata["incomplete"] = "other"
         # Only a `finish` with metadata makes the client write the message once more.
         self._write_finish(reason, self.metadata if self.metadata or must_write else None)
 

@@ -11,6 +11,7 @@ from .._base.values import TooLarge, mend, plain
 from .._classifier import DEFAULT_POLICY, ErrorPolicy, classify_error, classify_event, failure_for
 from .._wire.answers import wire_id_of
 from .._wire.context import Question, TurnContext
+from .._wire.left_out import LEFT_OUT
 from .._wire.messages import MessagePart, new_message_id
 from .._wire.parts import Part, SdkVersion, check_version
 from .._wire.recorder import Recorder
@@ -25,6 +26,7 @@ from .ledger import Ledger
 from .pauses import Pauses
 from .reading import EventReader, Fields, flatten
 from .records import Records
+from .refused import after_refusal
 from .steps import Steps
 from .subagents import Subagents
 
@@ -198,6 +200,7 @@ class Translator:
 
     def _take(self, item: Any, *, in_record: bool = False) -> None:
         if type(item) is not dict or len(item) == 2:
+            self._blocks.may_hold_notices &= self._records.seen or not isinstance(item, str)
             item = flatten(item)
             if not isinstance(item, Mapping):
                 self._reader.complain(type(item).__name__, "it must be a mapping or a string")
@@ -270,6 +273,7 @@ class Translator:
         self.pauses.answered(event.get("id"), call_id, payload)
 
     def _step_start(self, event: Fields) -> None:
+        self._blocks.may_hold_notices &= self._records.seen
         self._blocks.close()
         for call in self.ledger.supersede():
             self._calls.abandon(call)
@@ -308,6 +312,10 @@ class Translator:
             swallowed = None
         if swallowed:
             return classify_error(swallowed, self._errors)
+        if self._ending.is_out_of_context:
+            return failure_for("context_length_exceeded", self._errors)
+        if self._ending.is_out_of_tokens:  # The model spent them on reasoning, as a retry would.
+            return classify_error(limit_reached("output limit"), self._errors)
         return failure_for("no_output", self._errors)
 
     def _end(self, *, completed: bool) -> None:
@@ -345,8 +353,25 @@ class Translator:
         self._blocks.close()
         self._subagents.close(completed=False)
         self.pauses.close(keep_cards=False, completed=False, from_outside=from_outside)
+        if not (from_outside or self._silent):
+            self._leave_out_refused(failure)
         self._steps.end(paused=False)
         self._ending.fail(failure)
+
+    def _leave_out_refused(self, failure: Failure) -> None:
+        if self.request is None:
+            return
+        # This turn's parts have gone to the page. These stand for what matters of them.
+        written: list[MessagePart] = []
+        if self._steps.current:
+            written.append({"type": "step-start"})
+            written.append({"type": "reasoning" if self._blocks.has_reasoned else "text"})
+        written += self._calls.last_results()
+        messages = self.request.messages
+        marks = after_refusal(failure, self._errors, messages, self.message_id, written)
+        if marks is not None:
+            with suppress(TooLarge):
+                self._ending.metadata[LEFT_OUT] = plain(marks, self._limits)
 
 
 # These may come between a runner's call and the `interaction_response` that names it.

@@ -360,6 +360,18 @@ class ApprovalRecord(TypedDict):
     at: str
 
 
+class LeftOut(TypedDict):
+    """A part of the chat that the model no longer gets, since its provider refused it."""
+
+    kind: Literal["file", "text", "result", "images", "reasoning"]
+    """`images` are those in a call's result. `reasoning` is all of it, up to that message."""
+    messageId: str
+    part: NotRequired[int]
+    """The index of a user's file or text in its message."""
+    filename: NotRequired[str]
+    toolCallId: NotRequired[str]
+
+
 class MessageMetadata(TypedDict, total=False):
     """The keys that we set in a message's metadata. An agent may add its own."""
 
@@ -376,8 +388,10 @@ class MessageMetadata(TypedDict, total=False):
     error: ErrorMetadata | None
     cancelled: bool
     """The turn was stopped before its end."""
-    incomplete: Literal["length", "content-filter"] | None
+    incomplete: Literal["length", "content-filter", "other"] | None
     """Why the model ended the answer early. A message does not keep its finish reason."""
+    leftOut: list[LeftOut]
+    """Set when a provider refuses a request. The chat's latest list is the one in force."""
     largeNumbers: dict[str, list[str]]
     """The digits of calls' numbers past 2**53, which a page rounds, for the model's next turn."""
     receipt: str

@@ -114,9 +114,15 @@ def test_a_malformed_event_costs_only_itself_and_is_logged_once(caplog):
 
 def test_retry_notices_are_no_answer():
     notices = "Retrying (attempt 1/3, waiting 2s)...Retry finished, resuming."
-    parts = translate([notices])
+    parts = translate([{"type": "message_delta", "delta": notices}])
     assert (len(of_type(parts, "data-agent-notice")), error_code(parts)) == (2, "no_output")
     assert text_in(translate(["I said: ", "Retrying..."])) == "I said: Retrying..."
+
+
+def test_a_models_own_words_are_never_a_retry_notice():
+    words = {"type": "message_delta", "delta": "Retrying..."}
+    assert text_in(translate([{"type": "step_start"}, words])) == "Retrying..."
+    assert text_in(translate(["Retrying..."])) == "Retrying..."
 
 
 def test_an_empty_turn_shows_the_swallowed_error():

@@ -9,6 +9,7 @@ from ..._wire.messages import ShownCall, as_object, shown_calls
 from ..._wire.parts import UIMessage
 from ..._wire.repair import as_ongoing, repair_history
 from ..._wire.request import ChatRequest, context_of
+from .left_out import without_refused
 from .tool_media import Image, split_media
 
 History = ChatRequest | Iterable[UIMessage]
@@ -107,7 +108,7 @@ def messages_of(history: History) -> list[UIMessage]:
 def read_steps(history: History, *, keep_system: bool = False) -> list[Step]:
     """Anyone can post a system message, so those are dropped unless `keep_system`."""
     given = messages_of(history)
-    messages = repair_history(given)
+    messages = repair_history(without_refused(given))
     steps = [
         step
         for message in messages

@@ -1,23 +1,17 @@
 """What ends a model call: its citations, its usage and why it stopped."""
 
-import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ... import events
 from ..._base.values import as_number
+from ..._wire.stop_reasons import finish_reason_of
 from ...events import Event
 from .errors import failed
 from .fields import integer, string
 
-# Matched at the start of a stop reason, since Gemini adds the cause: `content_filter: OTHER`.
-_FILTERED = re.compile(
-    r"refusal|content_filter|guardrail_intervened|safety|recitation|prohibited_content|blocklist",
-    re.IGNORECASE,
-)
-_CUT_SHORT = re.compile(
-    r"length|max_tokens|max_output_tokens|model_length|model_context_window_exceeded", re.IGNORECASE
-)
+# Anthropic stops for these between two blocks, and goes on when it is sent the reply.
+_BREAKS = ("pause_turn", "compaction")
 _NOT_RUN = "The call did not run, since the model's reply was cut off or refused."
 
 DEFERRED = {"status": "deferred"}
@@ -62,15 +56,38 @@ def usage(input: Any, output: Any, total: Any = None, **more: Any) -> Iterator[E
         yield events.usage(**given, incremental=True)
 
 
+class Meter:
+    """Reports a model call's usage as it grows, so that a Stop loses none of it."""
+
+    def __init__(self) -> None:
+        self._reported: dict[str, Any] = {}
+
+    def news(self, so_far: Iterable[Event]) -> Iterator[Event]:
+        """`so_far` is what `usage` gives for the call's latest figures."""
+        for event in so_far:
+            figures: dict[str, Any] = {
+                name: n for name, n in event.items() if name not in ("type", "incremental")
+            }
+            more = {
+                name: n - self._reported.get(name, 0)
+                for name, n in figures.items()
+                if n != self._reported.get(name)
+            }
+            self._reported |= figures
+            if more:
+                yield events.usage(**more, incremental=True)
+
+
 def stopped(reason: str, *, answered: bool) -> Event:
-    if _FILTERED.match(reason) and not answered:
+    if finish_reason_of(reason) == "content-filter" and not answered:
         return failed("content_filtered")
     return events.done(reason or None)
 
 
 def forbids_calls(stop_reason: str) -> bool:
     """Even a call that looks whole may lack arguments, or the calls that were to follow it."""
-    return bool(_FILTERED.match(stop_reason) or _CUT_SHORT.match(stop_reason))
+    has_finished = finish_reason_of(stop_reason) in ("stop", "tool-calls")
+    return not (has_finished or stop_reason in ("", *_BREAKS))
 
 
 def deferred(call_id: str) -> Event:

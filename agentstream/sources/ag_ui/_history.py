@@ -9,6 +9,7 @@ from ..._wire.request import ChatRequest
 from .._shared.attachments import AllowUrl, read_file
 from .._shared.conversation import File, History, PastCall, Reasoning, Step, Text, read_steps
 from .._shared.fields import Json, mapping, only
+from .._shared.left_out import without_refused
 from .._shared.tools import arguments_of
 from ._dialects import confirmed_call
 
@@ -25,7 +26,7 @@ BLANK: UIMessage = {"id": "", "role": "user", "parts": []}
 def from_history(history: History, keep_system: bool, allow_url: AllowUrl) -> list[Message]:
     """Ids are the same in every request, since ADK tells new messages from old ones by them."""
     messages: list[Message] = []
-    chat = list(history.messages if isinstance(history, ChatRequest) else history)
+    chat = without_refused(history.messages if isinstance(history, ChatRequest) else list(history))
     for index, shown in enumerate(chat):
         later = [] if index == len(chat) - 1 else [BLANK]
         steps = read_steps([shown, *later], keep_system=keep_system)

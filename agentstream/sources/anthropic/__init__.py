@@ -20,8 +20,10 @@ from .._shared.conversation import (
 )
 from .._shared.driver import Stream, map_replies
 from .._shared.fields import Json, mapping, only, string
+from .._shared.fitting import ANTHROPIC, fitted
 from .._shared.tool_media import Image
 from .._shared.tools import LONG_ID, CallIds, Tool, describe, legal_name, object_input
+from ._argument_names import renamed, with_legal_names
 from ._hosted import HostedCalls
 from ._mapper import COMPACTION_FIELDS, HOSTED_CALLS, AnthropicMapper
 from ._texts import text_blocks
@@ -44,7 +46,7 @@ def to_messages(
     A file is sent by its `http` URL only if `allow_url` accepts that URL. A system message that is
     kept is sent as the user's: the API's own place for one is the `system` argument.
     """
-    steps = read_steps(history, keep_system=keep_system)
+    steps = fitted(read_steps(history, keep_system=keep_system), ANTHROPIC)
     ids = CallIds(steps, LONG_ID)
     messages: list[Json] = spell(
         map(_without_refused_calls, _parted(steps)),
@@ -62,7 +64,8 @@ def to_messages(
 
 def to_tools(tools: Iterable[Tool]) -> list[Any]:
     """Tools as `tools`."""
-    return describe(tools, "input_schema")
+    described = describe(tools, "input_schema")
+    return [{**tool, "input_schema": with_legal_names(tool["input_schema"])} for tool in described]
 
 
 def _content(step: Step, allow_url: AllowUrl) -> list[Json]:
@@ -135,7 +138,8 @@ def _model_call(step: Step, ids: CallIds) -> Iterator[Json]:
             blocks.append(block)
         elif isinstance(item, PastCall):
             id, toolset = ids.take(item), only(_metadata(item), "toolset_name")
-            use = {"id": id, "name": legal_name(item.name), "input": object_input(item)}
+            input = renamed(object_input(item), mapping(_metadata(item).get("argumentNames")))
+            use = {"id": id, "name": legal_name(item.name), "input": input}
             blocks.append({"type": "tool_use", **use, **toolset})
             if item.status != "pending":
                 results.append({**_result(id, item), **toolset})

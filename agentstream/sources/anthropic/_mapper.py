@@ -7,10 +7,11 @@ from typing import Any
 from ... import events
 from ..._wire.arguments import parse_arguments
 from ...events import Event
-from .._shared.endings import Citations, cut_off, deferred, forbids_calls, stopped, usage
+from .._shared.endings import Citations, Meter, cut_off, deferred, forbids_calls, stopped, usage
 from .._shared.errors import as_event, failed, invalid_output, refused
 from .._shared.fields import Json, as_sent, integer, mapping, mappings, only, string
 from .._shared.tools import own_name
+from ._argument_names import with_own_names
 from ._texts import TextRun
 
 HOSTED_CALLS = ("server_tool_use", "mcp_tool_use")
@@ -88,9 +89,9 @@ class AnthropicMapper:
         elif type == "content_block_stop":
             yield from message.close(index, incomplete=event.get("incomplete") is True)
         elif type == "message_delta":
-            message.note(mapping(event.get("delta")), mapping(event.get("usage")))
+            yield from message.note(mapping(event.get("delta")), mapping(event.get("usage")))
         else:
-            message.note(start, mapping(start.get("usage")))
+            yield from message.note(start, mapping(start.get("usage")))
             for block in mappings(start.get("content")):
                 yield from message.open(None, block)
                 yield from message.close(None)
@@ -124,6 +125,7 @@ class _Message:
         self.stop_reason = ""
         self._blocks: dict[int | None, _Block] = {}
         self._usage: dict[str, Any] = {}
+        self._meter = Meter()
         self._citations = Citations()
         self._answered = False
         self._text = TextRun()
@@ -134,10 +136,11 @@ class _Message:
         self._place: Json = {}
         """Marks what follows a hosted result. The page cannot tell that from another reply."""
 
-    def note(self, fields: Json, figures: Json) -> None:
+    def note(self, fields: Json, figures: Json) -> Iterator[Event]:
         """The input is counted at the start and the output at the end. Later figures replace."""
         self.stop_reason = string(fields.get("stop_reason")) or self.stop_reason
         self._usage |= {name: n for name, n in figures.items() if n or name not in self._usage}
+        return self._meter.news(usage_of(_with_iterations(self._usage)))
 
     def open(self, index: int | None, fields: Json) -> Iterator[Event]:
         yield from self.close(index)
@@ -217,7 +220,6 @@ class _Message:
     def report(self) -> Iterator[Event]:
         yield from self._text.close(self._place)
         yield from self._citations.release()
-        yield from usage_of(_with_iterations(self._usage))
 
     def _say(self, text: Any) -> Iterator[Event]:
         if string(text):
@@ -283,13 +285,18 @@ def _tagged(metadata: Json) -> dict[str, Any] | None:
 
 def _call(block: _Block, place: Json) -> Event:
     text, hosted = "".join(block.input), block.type in HOSTED_CALLS
-    metadata = only(block.fields, "toolset_name")
+    input = parse_arguments(text) if text.strip() else block.fields.get("input") or {}
     if hosted:
         metadata = only(block.fields, "type", "server_name", "caller")
+    else:
+        metadata = only(block.fields, "toolset_name")
+        input, written = with_own_names(input)
+        if written:
+            metadata = {**metadata, "argumentNames": written}
     return events.tool_call(
         _id(block),
         _name(block),
-        parse_arguments(text) if text.strip() else block.fields.get("input") or {},
+        input,
         provider_executed=hosted or None,
         provider_metadata=_tagged({**metadata, **place}),
     )

@@ -6,7 +6,7 @@ from typing import Any
 from ... import events
 from ...events import Event
 from .._shared.driver import DONE
-from .._shared.endings import Citations, forbids_calls, stopped, usage
+from .._shared.endings import Citations, Meter, forbids_calls, stopped, usage
 from .._shared.errors import failed, refused
 from .._shared.fields import Json, as_sent, integer, mapping, mappings, string
 from ._calls import PROVIDER, ChatCalls, thought_signatures
@@ -74,7 +74,8 @@ class _Completion:
         self._id = ""
         self._finish_reason = ""
         self._role_restated = False
-        self._usage: Json = {}
+        self._has_usage = False
+        self._meter = Meter()
         self._calls = ChatCalls()
         self._reasoning = ChatReasoning()
         self._citations = Citations()
@@ -88,7 +89,7 @@ class _Completion:
         delta = _delta(choice)
         has_output = any(delta.get(name) for name in _OUTPUT_FIELDS)
         if string(chunk.get("id")) not in ("", self._id):
-            is_my_usage = chunk.get("usage") and not self._usage
+            is_my_usage = chunk.get("usage") and not self._has_usage
             return has_output or bool(delta.get("role") and not is_my_usage)
         self._role_restated = self._role_restated or bool(delta.get("role"))
         return has_output and self._role_restated and not choice.get("finish_reason")
@@ -112,9 +113,14 @@ class _Completion:
 
         groq = mapping(chunk.get("x_groq"))
         figures = mapping(chunk.get("usage") or choice.get("usage") or groq.get("usage"))
-        self._usage = figures or self._usage
+        if figures:
+            self._has_usage = True
+            yield from self._meter.news(_usage(figures))
         self._id = string(chunk.get("id")) or self._id
-        self._finish_reason = string(choice.get("finish_reason")) or self._finish_reason
+        reason = string(choice.get("finish_reason"))
+        # A proxy's closing `stop` does not undo the model's own reason.
+        if reason and not (reason == "stop" and self._finish_reason):
+            self._finish_reason = reason
         has_said = self._answered or self._calls
         is_last = figures and has_said and not chunk.get("choices")
         self.finished = bool(self.finished or self._finish_reason or is_last)
@@ -139,19 +145,6 @@ class _Completion:
 
     def report(self) -> Iterator[Event]:
         yield from self._citations.release()
-        figures = self._usage
-        cache = mapping(figures.get("prompt_tokens_details"))
-        elsewhere = figures.get("prompt_cache_hit_tokens", figures.get("cached_tokens"))
-        output = mapping(figures.get("completion_tokens_details"))
-        yield from usage(
-            figures.get("prompt_tokens"),
-            figures.get("completion_tokens"),
-            figures.get("total_tokens"),
-            cacheRead=cache.get("cached_tokens", elsewhere),
-            cacheWrite=cache.get("cache_write_tokens"),
-            reasoning=output.get("reasoning_tokens", figures.get("reasoning_tokens")),
-            cost=figures.get("cost"),
-        )
 
     def _content(self, content: Any) -> Iterator[Event]:
         for part in content if isinstance(content, list) else [content]:
@@ -192,6 +185,21 @@ class _Completion:
         if isinstance(urls := chunk.get("citations"), list):
             for url in urls:
                 self._citations.page(url)
+
+
+def _usage(figures: Json) -> Iterator[Event]:
+    cache = mapping(figures.get("prompt_tokens_details"))
+    elsewhere = figures.get("prompt_cache_hit_tokens", figures.get("cached_tokens"))
+    output = mapping(figures.get("completion_tokens_details"))
+    return usage(
+        figures.get("prompt_tokens"),
+        figures.get("completion_tokens"),
+        figures.get("total_tokens"),
+        cacheRead=cache.get("cached_tokens", elsewhere),
+        cacheWrite=cache.get("cache_write_tokens"),
+        reasoning=output.get("reasoning_tokens", figures.get("reasoning_tokens")),
+        cost=figures.get("cost"),
+    )
 
 
 def _delta(choice: Json) -> Json:

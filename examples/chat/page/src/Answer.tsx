@@ -12,6 +12,7 @@ const SHOWN_OTHERWISE = ["update_tasks", "ask_person"];
 const INCOMPLETE = {
   length: "This answer was cut off at the model's length limit.",
   "content-filter": "The provider's content filter ended this answer.",
+  other: "The model stopped before this answer was finished.",
 };
 
 export function Answer({ message, chat }: { message: Message; chat: AgentChat }) {
