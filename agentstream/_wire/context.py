@@ -31,6 +31,10 @@ class Home(Protocol):
     @property
     def paused(self) -> PausedRuns: ...
 
+    @property
+    def left(self) -> Sequence[tuple[str, str]]:
+        """The kinds and keys noted so far. A chat of an earlier release has its id as a thread."""
+
     def note(self, kind: str, key: str, keeper: object, forget: Forget) -> None:
         """`keeper` holds something of the chat under `key`, which must go when the chat does."""
 

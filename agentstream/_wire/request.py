@@ -36,6 +36,7 @@ class ChatRequest:
     extra: dict[str, Any] = field(default_factory=dict)
     """The fields that the page added to the body."""
     _context: TurnContext = field(default_factory=TurnContext, repr=False, compare=False)
+    _original: "ChatRequest | None" = field(default=None, repr=False, compare=False)
     _calls: list[ShownCall] = field(default_factory=list, init=False, repr=False, compare=False)
 
     @property
@@ -65,7 +66,7 @@ class ChatRequest:
         answers = [each["id"] for each in given[-1:] if each["role"] == "assistant"]
         if not given or answers != ([self.continued["id"]] if self.continued else []):
             raise ValueError("messages must end with the question, or with the continued answer")
-        return replace(self, messages=given)
+        return replace(self, messages=given, _original=original_of(self))
 
 
 def server_request(chat_id: str | None, messages: list[UIMessage], **fields: Any) -> ChatRequest:
@@ -76,6 +77,11 @@ def server_request(chat_id: str | None, messages: list[UIMessage], **fields: Any
 
 def context_of(request: ChatRequest) -> TurnContext:
     return request._context
+
+
+def original_of(request: ChatRequest) -> ChatRequest:
+    """The request before any `with_messages`. If there was none, it is the same object."""
+    return request._original or request
 
 
 def calls_of(request: ChatRequest) -> list[ShownCall]:

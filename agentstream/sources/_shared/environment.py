@@ -36,6 +36,15 @@ def child_environment(given: Mapping[str, str] | None, *also: str) -> dict[str, 
 def without_keys_of(environment: Mapping[str, str], text: str) -> str:
     """The log finds a key by its shape. These are known, so they are found whatever their shape."""
     for name, value in environment.items():
-        if len(value) >= _SHORTEST_SECRET and any(word in name.upper() for word in _SECRET_WORDS):
+        if len(value) >= _SHORTEST_SECRET and _is_secret(name):
             text = text.replace(value, REDACTED)
     return text
+
+
+def settings_in(environment: Mapping[str, str]) -> list[tuple[str, str]]:
+    """The variables that tell one agent from another. A key may be renewed at any time."""
+    return sorted((name, value) for name, value in environment.items() if not _is_secret(name))
+
+
+def _is_secret(name: str) -> bool:
+    return any(word in name.upper() for word in _SECRET_WORDS)

@@ -4,8 +4,9 @@ The agent works in a task of its own, so it outlives the request that showed its
 """
 
 import asyncio
+import secrets
 from collections import deque
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Iterator
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -19,6 +20,7 @@ from ..._approvals.record import new_approval_id
 from ..._base.log import log
 from ..._base.tasks import Job, is_failure
 from ..._wire.answers import Decision
+from ..._wire.messages import QUESTION_TOOL
 from ...events import ApprovalRequest, Event
 
 # No protocol says that a batch of permission requests is whole, so a pause waits for silence.
@@ -27,6 +29,8 @@ LONGEST_WAIT_SECONDS = 2.0
 GRACE_SECONDS = 2.0
 _EVENTS_BUFFERED = 256
 _SLICES = 4
+
+QUESTION_PREFIX = f"{QUESTION_TOOL}-live-"
 
 Work = Callable[["LiveRun"], Awaitable[None]]
 
@@ -44,9 +48,15 @@ class _Question:
     id: str = field(default_factory=new_approval_id)
 
 
+@dataclass(slots=True)
+class _BrowserCall:
+    show: Callable[[], Iterable[Event]]
+    answer: asyncio.Future[Any]
+
+
 class LiveRun:
-    def __init__(self, chat: str | None, agent: str, work: Work) -> None:
-        self.chat, self.agent = chat, agent
+    def __init__(self, chat: str | None, agent: str, question_id: str, work: Work) -> None:
+        self.chat, self.agent, self.question_id = chat, agent, question_id
         self.mid_message = False
         """The model is still writing, so silence does not mean that its calls are all in."""
         self.place: Callable[[ApprovalRequest], Iterable[Event]] = lambda card: [card]
@@ -55,6 +65,8 @@ class LiveRun:
         self._error: BaseException | None = None
         self._questions: dict[str, _Question] = {}
         self._shown: dict[str, ApprovalRequest] = {}
+        self._browser_calls: dict[str, _BrowserCall] = {}
+        self._shown_calls: set[str] = set()
         self._news, self._room, self._stop = asyncio.Event(), asyncio.Event(), asyncio.Event()
         self._interrupt: Callable[[], Awaitable[object]] | None = None
         self._job = Job()
@@ -85,6 +97,20 @@ class LiveRun:
         finally:
             del self._questions[question.id]
 
+    async def ask_page(self, input: Any, place: Callable[[Event], Iterable[Event]]) -> Any:
+        """As `ask`, for a question that needs more than yes or no. None if it got no answer."""
+        if self.stopped:
+            return None
+        id = QUESTION_PREFIX + secrets.token_hex(12)
+        show = partial(place, events.browser_call(id, QUESTION_TOOL, input))
+        call = _BrowserCall(show, asyncio.get_running_loop().create_future())
+        self._browser_calls[id] = call
+        self._news.set()
+        try:
+            return await call.answer
+        finally:
+            del self._browser_calls[id]
+
     @contextmanager
     def answering(self, interrupt: Callable[[], Awaitable[object]]) -> Iterator[None]:
         """Inside it, `stop` asks the agent before it cancels."""
@@ -107,7 +133,7 @@ class LiveRun:
 
     @property
     def paused(self) -> bool:
-        return bool(self._shown) and not self.stopped
+        return bool(self._shown or self._shown_calls) and not self.stopped
 
     async def read(self) -> AsyncGenerator[Event, None]:
         """Events until the run ends or pauses.
@@ -134,21 +160,30 @@ class LiveRun:
                 await self._news.wait()
             elif await self._has_settled(deadline - clock()) and self._waiting():
                 break
-        cards = {q.id: q.card() for q in self._waiting()}
+        cards = {id: q.card() for id, q in self._questions.items() if not q.answer.done()}
+        calls = {id: call for id, call in self._browser_calls.items() if not call.answer.done()}
         for id, card in cards.items():
             for event in self.place({**card, "approvalId": id}):
                 yield event
-        self._shown = cards
+        for call in calls.values():
+            for event in call.show():
+                yield event
+        self._shown, self._shown_calls = cards, set(calls)
 
-    def is_answered_by(self, decisions: list[Decision]) -> bool:
+    def is_answered_by(self, decisions: list[Decision], outputs: Mapping[str, Any]) -> bool:
+        if not decisions:
+            return not self._shown_calls.isdisjoint(outputs)
         return all(_is_for(self._shown.get(each.approval_id), each) for each in decisions)
 
-    def resume(self, decisions: list[Decision]) -> None:
-        shown, self._shown = self._shown, {}
+    def resume(self, decisions: list[Decision], outputs: Mapping[str, Any]) -> None:
+        shown, self._shown, self._shown_calls = self._shown, {}, set()
+        for id, call in self._browser_calls.items():
+            if id in outputs and not call.answer.done():
+                call.answer.set_result(outputs[id])
         by_id = {decision.approval_id: decision for decision in decisions}
-        for question in self._waiting():
+        for question in self._questions.values():
             decision = by_id.get(question.id)
-            if decision is None:
+            if decision is None or question.answer.done():
                 continue
             if decision.approved and _substance(question.card()) != _substance(shown[question.id]):
                 continue  # The call has changed since the person saw it, so it is shown again.
@@ -162,8 +197,12 @@ class LiveRun:
         for event in (self._stop, self._room, self._news):
             event.set()
 
-    def _waiting(self) -> list[_Question]:
-        return [question for question in self._questions.values() if not question.answer.done()]
+    def _waiting(self) -> list[_Question | _BrowserCall]:
+        asked: list[_Question | _BrowserCall] = [
+            *self._questions.values(),
+            *self._browser_calls.values(),
+        ]
+        return [each for each in asked if not each.answer.done()]
 
     async def _has_settled(self, seconds_left: float) -> bool:
         if seconds_left <= 0:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..._base.json import dumps
+from ..._wire.request import ChatRequest, original_of
 from .attachments import Attachment, read_file
 from .conversation import File, History, PastCall, Step, Text, read_steps
 from .tool_media import split_media
@@ -44,6 +45,11 @@ def prompt(history: History, *, keep_system: bool = False) -> list[Piece]:
         elif isinstance(item, Text) and item.text.strip():
             pieces.append(item.text)
     return pieces
+
+
+def has_other_history(request: ChatRequest) -> bool:
+    """Whether `with_messages` changed the earlier messages, which a session or thread cannot do."""
+    return request.messages[:-1] != original_of(request).messages[:-1]
 
 
 def _message(step: Step, *, with_data: bool) -> dict[str, Any]:

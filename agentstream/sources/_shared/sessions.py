@@ -5,7 +5,8 @@ import hashlib
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import partial
+from typing import NamedTuple, Protocol
 
 from ..._approvals.errors import not_this_agents
 from ..._approvals.matching import read_answers
@@ -13,22 +14,25 @@ from ..._base.expiring import Expiring
 from ..._base.json import dumps
 from ..._base.limits import check_positive
 from ..._base.tasks import on_asyncio
-from ..._wire.answers import Decision
-from ..._wire.messages import text_of
+from ..._wire.messages import ShownCall, text_of
 from ..._wire.parts import UIMessage
-from ..._wire.request import ChatRequest, context_of
+from ..._wire.request import ChatRequest, calls_of, context_of, original_of, question_id
 from ...events import Event
 from .edits import check_edits
 from .errors import invalid_request
-from .live_run import LiveRun
+from .live_run import QUESTION_PREFIX, LiveRun
 from .pauses import begin_turn
-from .prompts import Piece, prompt
+from .prompts import Piece, has_other_history, prompt
 
-_GO_ON: UIMessage = {
-    "id": "",
-    "role": "user",
-    "parts": [{"type": "text", "text": "Go on with your answer to my last message."}],
-}
+_GO_ON = "Go on with your answer to my last message."
+_NOT_WAITING = (
+    "Or its process has ended, or is on another worker. "
+    "An agent without a `name` is known by its instructions, tools and settings."
+)
+
+
+class _Remember(Protocol):
+    def __call__(self, id: str, cost: float = 0.0) -> None: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,8 +42,12 @@ class NewTurn:
     session_id: str | None
     """The agent's session that holds this chat up to the new message, if there is one."""
     keep_system: bool
-    remember: Callable[[str], None]
+    remember: _Remember
     """Call it with the id of the session that has taken the new message."""
+    forget: Callable[[], object]
+    """Call it if that session can answer no more, so that the next turn starts another."""
+    cost: float = 0.0
+    """What that session has cost so far, for an agent that reports a running total."""
 
     def prompt(self, *, resumed: bool) -> list[Piece]:
         unseen = self.messages[-1:] if resumed else self.messages
@@ -53,6 +61,9 @@ class _Session(NamedTuple):
     id: str
     agent: str
     history: str
+    answer_id: str | None
+    """The answer that it wrote last. The chat may have gone back to another version of it."""
+    cost: float
 
 
 class _Place(NamedTuple):
@@ -60,6 +71,12 @@ class _Place(NamedTuple):
 
     chat: str | None
     agent: str
+    is_shared: bool
+    """Outside `ChatApp` the key is the page's, so another agent may have another chat under it."""
+
+    @property
+    def session_key(self) -> str:
+        return _digest([self.chat, self.agent]) if self.is_shared else self.chat or ""
 
 
 class Sessions:
@@ -100,14 +117,13 @@ class Sessions:
             raise RuntimeError("This source needs asyncio: its agent outlives the request.")
         await begin_turn(request)
         context = context_of(request)
-        chat = context.home.key if context.home else request.chat_id
-        place = _Place(chat, _digest(agent))
         if context.home:
+            place = _Place(context.home.key, _digest(agent), is_shared=False)
             context.home.note("sessions", context.home.key, self, Sessions._forget)
-        if decisions := [*request.decisions, *context.unconfirmed]:
-            run = self._resume(request, place, decisions)
         else:
-            run = self._start(request, place, answer, keep_system)
+            chat = _digest(request.chat_id) if request.chat_id else None
+            place = _Place(chat, _digest(agent), is_shared=True)
+        run = self._resume(request, place) or self._start(request, place, answer, keep_system)
         try:
             async with aclosing(run.read()) as events:
                 async for event in events:
@@ -119,8 +135,8 @@ class Sessions:
                 await self._end([run])
 
     async def _forget(self, chat: str) -> None:
-        self._sessions.take(_digest(chat))
-        await self._end(self._runs_of(chat))
+        await self._end(self._runs_of(chat))  # First, since a run names its session as it ends.
+        self._sessions.take(chat)
 
     def _runs_of(self, chat: str | None) -> list[LiveRun]:
         return [run for run in {*self._working, *self._paused} if chat and run.chat == chat]
@@ -128,7 +144,13 @@ class Sessions:
     def _start(
         self, request: ChatRequest, place: _Place, answer: _Answer, keep_system: bool
     ) -> LiveRun:
-        messages, earlier = _to_answer(request), self._runs_of(place.chat)
+        messages, original = _to_answer(request), original_of(request)
+        posted = {str(each.get("id")) for each in original.messages}
+        earlier = [
+            run
+            for run in self._runs_of(place.chat)
+            if not place.is_shared or run.agent == place.agent or run.question_id in posted
+        ]
         for run in earlier:
             self._stop(run)
 
@@ -136,23 +158,26 @@ class Sessions:
             await self._end(earlier)  # Two agents must not write to one session.
             await answer(run, self._new_turn(request, place, messages, keep_system))
 
-        run = LiveRun(*place, work)
+        run = LiveRun(place.chat, place.agent, question_id(original), work)
         self._working.add(run)
         run.task.add_done_callback(lambda _: self._working.discard(run))
         return run
 
-    def _resume(self, request: ChatRequest, place: _Place, decisions: list[Decision]) -> LiveRun:
+    def _resume(self, request: ChatRequest, place: _Place) -> LiveRun | None:
+        context = context_of(request)
+        decisions = [*request.decisions, *context.unconfirmed]
+        outputs = {call.id: call.output for call in _answered_questions(request)}
         for decision in decisions:
             check_edits(decision)
         for run in self._paused:
-            is_ours = (run.chat, run.agent) == place and not run.task.cancelled()
-            if is_ours and run.is_answered_by(decisions):
+            is_ours = (run.chat, run.agent) == (place.chat, place.agent)
+            if is_ours and not run.task.cancelled() and run.is_answered_by(decisions, outputs):
                 self._paused.pop(run).cancel()
-                run.resume(decisions)
+                run.resume(decisions, outputs)
                 return run
-        raise not_this_agents(
-            context_of(request), "Or its process has ended, or is on another worker."
-        )
+        if decisions:
+            raise not_this_agents(context, _NOT_WAITING)
+        return None
 
     def _hold(self, run: LiveRun) -> None:
         timer = asyncio.get_running_loop().call_later(self._approval_ttl, self._stop, run)
@@ -175,22 +200,19 @@ class Sessions:
         self, request: ChatRequest, place: _Place, messages: list[UIMessage], keep_system: bool
     ) -> NewTurn:
         """A session cannot be rewound, so it serves only a history that extends what it saw."""
-        key = _digest(place.chat)
+        holds_the_chat = place.chat is not None and not has_other_history(request)
 
-        def remember(id: str) -> None:
-            if place.chat:
-                self._sessions.put(
-                    key, _Session(id, place.agent, _fingerprint(_asked(request.messages)))
-                )
+        def remember(id: str, cost: float = 0.0) -> None:
+            if holds_the_chat:
+                history = _fingerprint(_asked(request.messages))
+                session = _Session(id, place.agent, history, context_of(request).answer_id, cost)
+                self._sessions.put(place.session_key, session)
 
-        known = self._sessions.take(key)
-        if (
-            known
-            and known.agent == place.agent
-            and known.history == _fingerprint(_asked(messages[:-1]))
-        ):
-            return NewTurn(messages, known.id, keep_system, remember)
-        return NewTurn(messages, None, keep_system, remember)
+        forget = partial(self._sessions.take, place.session_key)
+        known = forget()
+        if holds_the_chat and known and known.agent == place.agent and _holds(known, messages[:-1]):
+            return NewTurn(messages, known.id, keep_system, remember, forget, known.cost)
+        return NewTurn(messages, None, keep_system, remember, forget)
 
 
 def answer_in(
@@ -206,7 +228,32 @@ def _to_answer(request: ChatRequest) -> list[UIMessage]:
     is_retry = request.continued is not None and request.trigger == "submit-message"
     if not prompt(asked[-1:]) or (is_retry and read_answers(request)):
         raise invalid_request("There is nothing to answer. Send a message.")
-    return [*request.messages, _GO_ON] if is_retry else asked
+    if not is_retry:
+        return asked
+    # An answer grants nothing, so it is still of use once the process that asked has ended.
+    lines = [
+        f"You asked {dumps(call.input).decode()}, and I answered {dumps(call.output).decode()}."
+        for call in _answered_questions(request)
+        if call.output is not None
+    ]
+    text = "\n".join([*lines, _GO_ON])
+    return [
+        *request.messages,
+        {"id": "", "role": "user", "parts": [{"type": "text", "text": text}]},
+    ]
+
+
+def _answered_questions(request: ChatRequest) -> list[ShownCall]:
+    calls = calls_of(request) if request.trigger == "submit-message" else []
+    questions = (call for call in calls if call.id.startswith(QUESTION_PREFIX))
+    return [call for call in questions if call.has_result and call.in_last_step]
+
+
+def _holds(session: _Session, messages: list[UIMessage]) -> bool:
+    asked = _asked(messages)
+    answers = [message.get("id") for message in messages[len(asked) :]]
+    is_same_answer = session.answer_id is None or session.answer_id in answers
+    return is_same_answer and session.history == _fingerprint(asked)
 
 
 def _asked(messages: list[UIMessage]) -> list[UIMessage]:
