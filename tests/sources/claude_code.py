@@ -21,7 +21,7 @@ class ClaudeCode(Transport):
         self._forgetful = forgetful
         self._output = asyncio.Queue()
         self._asked = {}
-        self._playing = None
+        self._playing = self._unanswered = None
 
     async def connect(self):
         if self._forgetful and self.options.resume:
@@ -47,7 +47,7 @@ class ClaudeCode(Transport):
     async def write(self, data):
         frame = json.loads(data)
         if frame["type"] == "user":
-            self.prompt = frame
+            self.prompt, self._unanswered = frame, frame.get("uuid")
             self._playing = asyncio.create_task(self._play())
         elif frame["type"] == "control_response":
             id, answer = frame["response"]["request_id"], frame["response"]["response"]
@@ -121,7 +121,12 @@ class ClaudeCode(Transport):
         else:
             self.reports(call, answer["message"], is_error=True, **fields)
 
-    def result(self, subtype="success", is_error=False, **fields):
+    def state(self, state):
+        self.send("system", subtype="session_state_changed", state=state, sdk_host_only=True)
+
+    def result(self, subtype="success", is_error=False, *, answers_prompt=True, **fields):
+        if answers_prompt and self._unanswered:
+            fields["user_message_uuid"], self._unanswered = self._unanswered, None
         required = {"duration_ms": 1, "duration_api_ms": 1, "num_turns": 1}
         self.send("result", subtype=subtype, is_error=is_error, **required, **fields)
 

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from ..._base.extras import needs_extra
+from ..._base.limits import DEFAULT_LIMITS
 from ..._base.log import log
 from ..._wire.messages import denial_text
 from ..._wire.request import ChatRequest
@@ -13,7 +14,7 @@ from ...events import Event
 from .._shared.conversation import History
 from .._shared.driver import Stream, map_stream
 from .._shared.environment import ENVIRONMENT_HINT
-from .._shared.errors import runner_unavailable
+from .._shared.errors import failed, runner_unavailable
 from .._shared.live_run import LiveRun
 from .._shared.prompts import Piece, prompt
 from .._shared.sessions import NewTurn, Sessions, answer_in
@@ -34,6 +35,7 @@ with needs_extra("claude-agent"):
     )
 
     from ._environment import in_plain_environment
+    from ._questions import ASKING_TOOL, put_questions
 
 __all__ = ["Sessions", "stream", "to_events", "to_messages"]
 
@@ -47,6 +49,7 @@ def stream(
     options: ClaudeAgentOptions,
     request: ChatRequest,
     *,
+    name: str | None = None,
     sessions: Sessions = _SESSIONS,
     subagents: bool = False,
     keep_system: bool = False,
@@ -59,18 +62,21 @@ def stream(
     `transport` makes a `Transport` from a turn's final options. Without `verbatim_prompts`, a
     message may run slash commands, and read any file on the server by naming it as `@path`.
     With `subagents`, a sub-agent's text and calls are shown under the call that started it.
+    Without a `name`, the agent is known by its system prompt and tools.
     """
     options = dataclasses.replace(
         in_plain_environment(options),
         include_partial_messages=True,
         verbatim_prompts=verbatim_prompts,
+        wait_for_background_agents=True,
+        # The SDK's own limit is 1 MiB, which one screenshot exceeds.
+        max_buffer_size=options.max_buffer_size or DEFAULT_LIMITS.event_bytes,
     )
     if subagents:
         options = dataclasses.replace(options, forward_subagent_text=True)
-    agent = [str(options.cli_path), str(options.cwd), options.env.get("CLAUDE_CONFIG_DIR")]
-    return answer_in(
-        sessions, request, agent, partial(_answer, options, transport, subagents), keep_system
-    )
+    home = [str(options.cli_path), str(options.cwd), options.env.get("CLAUDE_CONFIG_DIR")]
+    answer = partial(_answer, options, transport, subagents)
+    return answer_in(sessions, request, [home, name or _makeup(options)], answer, keep_system)
 
 
 def to_events(stream: Stream, *, subagents: bool = False) -> AsyncGenerator[Event, None]:
@@ -82,6 +88,18 @@ def to_messages(history: History, *, keep_system: bool = False) -> list[dict[str
     """The SDK takes only a user's messages, so this is one: a transcript, then the last message."""
     pieces = prompt(history, keep_system=keep_system)
     return [_user_message(pieces)] if pieces else []
+
+
+def _makeup(options: ClaudeAgentOptions) -> list[object]:
+    servers = options.mcp_servers
+    return [
+        str(options.system_prompt),
+        options.tools,
+        sorted(options.allowed_tools),
+        sorted(options.disallowed_tools),
+        sorted(servers) if isinstance(servers, dict) else str(servers),
+        sorted(options.agents or ()),
+    ]
 
 
 async def _answer(
@@ -126,17 +144,25 @@ async def _connect(
 async def _relay(
     client: ClaudeSDKClient, mapper: MessageMapper, run: LiveRun, turn: NewTurn
 ) -> None:
-    session_id = None
+    known = None
+    if turn.session_id and client.options.resume == turn.session_id:
+        mapper.cost = turn.cost
     try:
         async for message in client.receive_response():
             run.emit(mapper.feed(message))
             run.mid_message = mapper.mid_message
-            if (id := getattr(message, "session_id", None)) and id != session_id:
-                turn.remember(session_id := id)
+            if (id := getattr(message, "session_id", None)) and (id, mapper.cost) != known:
+                known = id, mapper.cost
+                turn.remember(*known)
             await run.wait_for_room()
     except ProcessError as error:
         log.warning("Claude Code ended before its answer did: %r. %s", error, ENVIRONMENT_HINT)
-    run.emit(mapper.finish())
+        # Also after a result: the SDK was still reading, so background work was under way.
+        run.emit(mapper.finish() or [failed("stream_truncated")])
+    else:
+        run.emit(mapper.finish())
+    if mapper.was_refused:
+        turn.forget()  # Resumed, it would send the API the same messages in every later turn.
 
 
 async def _permit(
@@ -150,6 +176,8 @@ async def _permit(
     if options.can_use_tool and (own := await options.can_use_tool(name, input, context)):
         return own
     id = context.tool_use_id or new_call_id()
+    if name == ASKING_TOOL:
+        return await put_questions(run, input, partial(mapper.subagents.question, id, name, input))
     answer = await run.ask(partial(mapper.card, id, name, input, context.title))
     if answer is None:
         return PermissionResultDeny(message=_UNANSWERED, interrupt=True)

@@ -37,6 +37,8 @@ _API_ERRORS = {
     "rate_limit": "rate_limit_error",
     "server_error": "overloaded_error",
 }
+# Claude Code has no word of its own for some of the API's 400s.
+_REFUSED_REQUEST = ("invalid_request", "unknown")
 _LIMITS = {"error_max_turns": STEPS, "error_max_budget_usd": "spending limit"}
 
 
@@ -44,6 +46,10 @@ class MessageMapper:
     def __init__(self, *, subagents: bool = False) -> None:
         self.subagents = Subagents(subagents)
         self.mid_message = False
+        self.cost = 0.0
+        """The session's running total, which goes on when the session is resumed."""
+        self.was_refused = False
+        """The last model call failed, perhaps for something in the session's messages."""
         self._message_id: Any = None
         self._streamed: set[str] = set()
         """The kinds of block that came as deltas in the current message."""
@@ -52,7 +58,6 @@ class MessageMapper:
         self._failure: Event | None = None
         self._answered = False
         self._finished = False
-        self._cost = 0.0
 
     def feed(self, chunk: Any) -> list[Event]:
         message = _fields(chunk)
@@ -119,7 +124,9 @@ class MessageMapper:
         if parent:
             yield from self.subagents.usage(string(id), mapping(body.get("usage")))
         else:
-            if error := string(message.get("error")):
+            error = string(message.get("error"))
+            self.was_refused = error in _REFUSED_REQUEST
+            if error:
                 # Its text is the API's refusal. The result says whether the agent recovered.
                 text = "\n".join(string(block.get("text")) for block in blocks)
                 self._failure, self._finished = _api_failure(error, text), False
@@ -148,6 +155,7 @@ class MessageMapper:
             yield from self.subagents.result(parent, result)
 
     def _result(self, result: Json) -> Iterator[Event]:
+        is_cut = self.mid_message and not result.get("stop_reason")
         self._finished, self.mid_message = True, False
         yield from self._usage(result)
         subtype, text = string(result.get("subtype")), string(result.get("result"))
@@ -161,6 +169,8 @@ class MessageMapper:
             errors = result.get("errors")
             reasons = "; ".join(map(string, errors)) if isinstance(errors, list) else ""
             yield events.error(reasons or text)
+        elif is_cut:
+            yield failed("stream_truncated")
         else:
             if text and not self._answered:  # A slash command answers only here.
                 self._answered = True
@@ -168,13 +178,25 @@ class MessageMapper:
             if result.get("structured_output") is not None:
                 self._answered = True
                 yield events.data("output", result["structured_output"])
-            yield stopped(string(result.get("stop_reason")), answered=self._answered)
+            yield stopped(_stop_reason(result), answered=self._answered)
 
     def _usage(self, result: Json) -> Iterator[Event]:
         cost = result.get("total_cost_usd")
-        if isinstance(cost, int | float):  # Unlike the tokens, it is a running total.
-            cost, self._cost = cost - self._cost, cost
+        if isinstance(cost, int | float):
+            earlier = self.cost if cost >= self.cost else 0.0  # Or it has begun to count again.
+            cost, self.cost = cost - earlier, cost
         return usage_of(mapping(result.get("usage")), cost=cost)
+
+
+def _stop_reason(result: Json) -> str:
+    """Of a result that calls itself a success, as it does even if a hook ended the turn."""
+    for field, usual in (("terminal_reason", "completed"), ("subtype", "success")):
+        if (ending := string(result.get(field))) not in ("", usual):
+            return ending
+    reason = string(result.get("stop_reason"))
+    if reason == "tool_use":  # Structured output is given by a call. Any other is left unanswered.
+        return "unanswered_call" if result.get("structured_output") is None else "end_turn"
+    return reason or "end_turn"  # A slash command calls no model.
 
 
 def _fields(value: Any) -> Json:

@@ -49,6 +49,12 @@ class Subagents:
             origin = held["providerMetadata"]
             yield within(path, events.tool_call(id, held["name"], provider_metadata=origin))
 
+    def question(self, id: str, name: str, input: object, request: Event) -> list[Event]:
+        """Under the call that asks it, which then stays running while the page answers."""
+        announced = [] if id in self._paths else list(self.call("", id, name, input))
+        path = (*self._paths[id], id)
+        return [*announced, within(path if self._shown else path[:1], request)]
+
     def result(self, parent: str, result: events.ToolResult) -> Iterator[Event]:
         id = str(result["id"])
         if id in self._held:
