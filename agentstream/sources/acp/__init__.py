@@ -15,6 +15,7 @@ from ..._wire.request import ChatRequest
 from ...events import Event
 from .._shared.conversation import History
 from .._shared.driver import Stream, map_stream
+from .._shared.environment import settings_in
 from .._shared.errors import failed, runner_unavailable
 from .._shared.fields import Json, mapping, string
 from .._shared.live_run import LiveRun
@@ -26,7 +27,6 @@ from ._mapper import UpdateMapper
 
 with needs_extra("acp"):
     from acp import PROTOCOL_VERSION, RequestError
-    from acp.connection import Connection
     from acp.schema import NewSessionRequest, PromptCapabilities
 
 __all__ = ["Sessions", "stream", "to_events", "to_messages"]
@@ -34,7 +34,13 @@ __all__ = ["Sessions", "stream", "to_events", "to_messages"]
 _SESSIONS = Sessions()
 # An agent sends `token_usage` updates only to a client that asks for them.
 _CAPABILITIES: Json = {"session": {"tokenUsage": {}}}
-_AUTHENTICATION_REQUIRED = RequestError.auth_required().code
+# An agent may give these codes another meaning, so the protocol's own words must come with them.
+_REFUSALS = {
+    (-32000, "Authentication required"): "auth_failed",
+    (-32003, "Quota exceeded"): "provider_billing",
+    (-32004, "Overloaded"): "provider_unavailable",
+    (-32800, "Request cancelled"): "aborted",
+}
 
 
 def stream(
@@ -43,6 +49,7 @@ def stream(
     *,
     cwd: Path = ".",
     env: Mapping[str, str] | None = None,
+    name: str | None = None,
     sessions: Sessions = _SESSIONS,
     keep_system: bool = False,
     limits: Limits = DEFAULT_LIMITS,
@@ -52,13 +59,15 @@ def stream(
 
     The agent gets `env` and a few basic variables, not the server's whole environment.
     `options` are those of `session/new`, such as `mcp_servers`.
+    Without a `name`, the agent is known by `env`, apart from its keys, and by its MCP servers.
     """
     check_command(command)
     if unknown := options.keys() - NewSessionRequest.model_fields.keys():
         raise TypeError(f"session/new has no option {min(unknown)!r}")
     setup = NewSessionRequest(cwd=os.path.abspath(cwd), **{"mcp_servers": [], **options})
     answer = partial(_answer, command, env, _wire(setup), limits)
-    agent = [[os.fspath(word) for word in command], setup.cwd]
+    makeup = [settings_in(env or {}), sorted(server.name for server in setup.mcp_servers)]
+    agent = [[os.fspath(word) for word in command], setup.cwd, name or makeup]
     return answer_in(sessions, request, agent, answer, keep_system)
 
 
@@ -114,7 +123,7 @@ async def _prompt(client: Client, setup: Json, run: LiveRun, turn: NewTurn) -> N
         raise AgentError(line, detail=f"It speaks version {version!r}, not {PROTOCOL_VERSION}.")
     capabilities = mapping(reply.get("agentCapabilities"))
 
-    resumed = await _reopen(agent, capabilities, setup, turn.session_id)
+    resumed = await _reopen(client, capabilities, setup, turn.session_id)
     id = resumed or string(mapping(await agent.send_request("session/new", setup)).get("sessionId"))
     accepted = mapping(capabilities.get("promptCapabilities"))
     blocks = [_block(piece, accepted) for piece in turn.prompt(resumed=bool(resumed))]
@@ -123,26 +132,30 @@ async def _prompt(client: Client, setup: Json, run: LiveRun, turn: NewTurn) -> N
     with run.answering(partial(agent.send_notification, "session/cancel", {"sessionId": id})):
         response = await agent.send_request("session/prompt", {"sessionId": id, "prompt": blocks})
     turn.remember(id)
+    await client.wait_for_silence()  # OpenCode sends the end of its text after its response.
+    if resumed and not (client.mapper.has_worked or run.stopped):
+        turn.forget()  # Some agents load a session that they have lost, and then say nothing.
     run.emit(client.mapper.feed({"stopReason": None, **mapping(response)}))
 
 
-async def _reopen(agent: Connection, capabilities: Json, setup: Json, id: str | None) -> str | None:
+async def _reopen(client: Client, capabilities: Json, setup: Json, id: str | None) -> str | None:
     """The chat's session, if the agent can take it up again."""
     resumes = mapping(capabilities.get("sessionCapabilities")).get("resume") is not None
     if id is None or not (resumes or capabilities.get("loadSession")):
         return None
     try:
         method = "session/resume" if resumes else "session/load"
-        await agent.send_request(method, {**setup, "sessionId": id})
+        await client.connection.send_request(method, {**setup, "sessionId": id})
     except RequestError as error:
         log.warning("Starting a new session, since the last could not be resumed: %r", error)
         return None
+    await client.wait_for_silence()  # Some agents replay the old turns after their response.
     return id
 
 
 def _refusal(error: RequestError) -> Event:
-    if error.code == _AUTHENTICATION_REQUIRED and str(error) == str(RequestError.auth_required()):
-        return failed("auth_failed")
+    if code := _REFUSALS.get((error.code, str(error))):
+        return failed(code)
     # As an exception, so that it is classified and never shown: `data` may be a traceback.
     cause = RuntimeError(f"The agent answered {error.code}: {error} {error.data!r}")
     return events.Error(type="error", message=cause)

@@ -3,12 +3,15 @@
 from collections import deque
 from typing import Any
 
+import anyio
+
 from ..._base.errors import AgentError
 from ..._base.extras import needs_extra
 from ..._base.json import dumps, loads
 from ..._base.limits import Limits
 from ..._base.lines import InputError, Line, LineDecoder
 from ..._base.log import log
+from .._shared import live_run
 from .._shared.errors import unreadable
 from .._shared.fields import Json, mapping, mappings
 from .._shared.live_run import LiveRun, Permission
@@ -40,6 +43,8 @@ class Client:
         self._depth = limits.json_depth
         self._lines: deque[Line] = deque()
         self._ended = False
+        self._reads = 0
+        self._is_reading = False
         self.connection = Connection(self._handle, self)
 
     async def send(self, message: dict[str, Any]) -> None:
@@ -49,7 +54,7 @@ class Client:
         while (message := await self._next_message()) is not None:
             method, params = message.get("method"), mapping(message.get("params"))
             if method == _PERMISSION:
-                call = self.mapper.call(mapping(params.get("toolCall")), params.get("sessionId"))
+                call = self.mapper.asked(mapping(params.get("toolCall")), params.get("sessionId"))
                 return {**message, "params": {"call": call, "options": params.get("options")}}
             if method != _UPDATE:
                 return message
@@ -57,6 +62,14 @@ class Client:
                 self._run.emit(self.mapper.feed(params))
                 await self._run.wait_for_room()
         return None
+
+    async def wait_for_silence(self) -> None:
+        with anyio.move_on_after(live_run.LONGEST_WAIT_SECONDS):
+            while not (self._ended or self._run.stopped):
+                reads = self._reads
+                await anyio.sleep(live_run.QUIET_SECONDS)
+                if self._is_reading and reads == self._reads:
+                    return
 
     async def close(self) -> None:
         """The process is closed by whoever started it."""
@@ -76,7 +89,9 @@ class Client:
                     log.debug("Skipped line %d of the agent's output: %r", number, text[:200])
             if self._ended:
                 return None
+            self._is_reading = True
             chunk = await self._process.read()
+            self._is_reading, self._reads = False, self._reads + 1
             self._ended = not chunk
             try:
                 self._lines.extend(self._decoder.feed(chunk) if chunk else self._decoder.close())
@@ -91,8 +106,12 @@ class Client:
             return None
         if method != _PERMISSION:
             raise RequestError.method_not_found(method)
-        answer = await self._run.ask(params["call"].card)
-        return {"outcome": _outcome(answer, mappings(params["options"]))}
+        call = params["call"]
+        answer = await self._run.ask(call.card)
+        outcome = _outcome(answer, mappings(params["options"]))
+        call.is_asking = False
+        call.is_approved = answer is not None and answer.approved and outcome != _CANCELLED
+        return {"outcome": outcome}
 
 
 def _outcome(answer: Permission | None, options: list[Json]) -> dict[str, Any]:

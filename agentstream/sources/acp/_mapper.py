@@ -6,6 +6,7 @@ from typing import Any
 
 from ... import events
 from ..._base.errors import STEPS, limit_reached
+from ..._wire.messages import UNKNOWN_OUTCOME_TEXT
 from ...events import ApprovalRequest, Event
 from .._shared.endings import Citations, stopped, usage
 from .._shared.errors import as_event, failed
@@ -27,6 +28,8 @@ class _Call:
     announced: Event | None = None
     carded: bool = False
     """From then on only another card restates it: new input would read as another call."""
+    is_asking: bool = False
+    is_approved: bool = False
     settled: bool = False
 
     def shown_name(self) -> str:
@@ -71,6 +74,10 @@ class UpdateMapper:
         """Updates have reported tokens, so a sum in the prompt's response would repeat them."""
         self._finished = False
 
+    @property
+    def has_worked(self) -> bool:
+        return self._answered or bool(self._calls)
+
     def feed(self, chunk: Any) -> list[Event]:
         """Takes an update, the notification that holds one, or the response to the prompt."""
         if hasattr(chunk, "model_dump"):
@@ -83,11 +90,26 @@ class UpdateMapper:
     def finish(self) -> list[Event]:
         return [] if self._finished else [failed("stream_truncated")]
 
+    def asked(self, update: Json, session_id: Any) -> _Call:
+        """Copilot CLI asks about parallel calls under one id. Each needs a card of its own."""
+        first = self._calls.get(self._id(update, session_id))
+        if first is not None and first.is_asking:
+            update = {**first.fields, **update, "toolCallId": f"{first.id}:{len(self._calls)}"}
+        elif first is not None and not first.settled and "rawInput" not in first.fields:
+            # Kimi has the whole command only in earlier content, and cuts it short when it asks.
+            earlier, given = mappings(first.fields.get("content")), mappings(update.get("content"))
+            if given and not update.get("rawInput"):
+                update = {
+                    **update,
+                    "content": [each for each in earlier if each not in given] + given,
+                }
+        call = self.call(update, session_id)
+        call.is_asking = True
+        return call
+
     def call(self, update: Json, session_id: Any) -> _Call:
         """Take in what an update or a permission request says of a call."""
-        id, claude = string(update.get("toolCallId")), _claude_fields(update)
-        if self._is_other(session_id):
-            id = f"{session_id}:{id}"  # An id is unique only in its session.
+        id, claude = self._id(update, session_id), _claude_fields(update)
         call = self._calls.get(id)
         if call is None or (call.settled and update.get("sessionUpdate") != "tool_call_update"):
             call = self._calls[id] = _Call(id)
@@ -96,6 +118,11 @@ class UpdateMapper:
         call.fields |= {key: value for key, value in given.items() if value not in (None, {})}
         call.parent = string(claude.get("parentToolUseId")) or call.parent
         return call
+
+    def _id(self, update: Json, session_id: Any) -> str:
+        """An id is unique only in its session."""
+        id = string(update.get("toolCallId"))
+        return f"{session_id}:{id}" if self._is_other(session_id) else id
 
     def _is_other(self, session_id: Any) -> bool:
         return self.session_id is not None and session_id != self.session_id
@@ -164,12 +191,15 @@ class UpdateMapper:
     def _response(self, response: Json) -> Iterator[Event]:
         self._finished = True
         yield from self._links.release()
+        for call in self._calls.values():
+            if call.is_approved and not call.settled:
+                yield events.tool_result(call.id, UNKNOWN_OUTCOME_TEXT, is_error=True)
         if not self._counted:
             yield from _usage(mapping(response.get("usage")))
         if (reason := string(response.get("stopReason"))) == "max_turn_requests":
             yield as_event(limit_reached(STEPS))
         else:
-            yield stopped(reason, answered=self._answered)
+            yield stopped(reason or "unknown", answered=self._answered)
 
 
 def _usage(tokens: Json) -> Iterator[Event]:
