@@ -1,5 +1,6 @@
 """AG-UI agents and endpoints: Google ADK, Strands, Microsoft Agent Framework and others."""
 
+import hashlib
 import importlib
 import inspect
 from collections.abc import AsyncGenerator, Callable, Iterable, Mapping
@@ -19,7 +20,7 @@ from .._shared.conversation import GO_ON, History
 from .._shared.driver import Stream, map_stream
 from .._shared.errors import invalid_request
 from .._shared.fields import Json, only, string
-from .._shared.identity import traits_of
+from .._shared.identity import Traits, traits_of
 from .._shared.pauses import (
     IN_MEMORY,
     Pause,
@@ -28,10 +29,11 @@ from .._shared.pauses import (
 )
 from .._shared.tools import Tool
 from ..paused import PausedRuns
+from ._custom_interrupts import with_command
 from ._history import BLANK, OWN_CALL, PROVIDER, from_history
-from ._interrupts import resumed
+from ._interrupts import resume_entries, resumed
 from ._mapper import RunMapper
-from ._thread import branch_of, is_retry, thread_of
+from ._thread import is_retry, thread_for
 
 if TYPE_CHECKING:
     import httpx
@@ -84,7 +86,7 @@ def stream(
     state: Any = None,
     context: Iterable[Mapping[str, str]] = (),
     forwarded_props: Any = None,
-    resume: Callable[[Decision], Any] = lambda decision: {"approved": decision.approved},
+    resume: Callable[[Decision], Any] | None = None,
     show_state: bool = False,
     subagents: bool = False,
     paused: PausedRuns = IN_MEMORY,
@@ -100,7 +102,8 @@ def stream(
     `agent` is an endpoint's URL, which takes `headers` and `client`; or a function or an object
     with `run`, which is given the run's input and `options`. `tools` are the browser's. They go
     into that input with `state`, `context` and `forwarded_props`. `resume` turns a person's
-    decision into its interrupt's payload. The page gets shared state only with `show_state`.
+    decision into its interrupt's payload. By default that is `{"approved": …}`, or what the
+    server expects for an `on_interrupt` event. The page gets shared state only with `show_state`.
     """
     if paused is None:
         raise TypeError("paused must be a PausedRuns: it ties an answer to its interrupt")
@@ -110,13 +113,12 @@ def stream(
         start = _in_process(agent, options)
     else:
         raise TypeError("headers and client are for a URL, not an agent in this process")
-    # Two agents may give one interrupt id, so an answer must go back to the one that asked.
-    name = urlsplit(agent).path if isinstance(agent, str) else string(getattr(agent, "name", ""))
-    place = Pause(paused, request, traits_of(name, (), {"run": getattr(agent, "run", agent)}))
+    name, traits = _identity(agent)
+    place = Pause(paused, request, traits)
     declared = [_declared(tool) for tool in tools]
     names = {tool["name"] for tool in declared}
     shared_state = _shared_state(state) if show_state else None
-    settings = {
+    settings: _Input = {
         "tools": declared,
         "state": {} if state is None else state,
         "context": list(context),
@@ -129,12 +131,12 @@ def stream(
         if answers := await begin_turn(request):
             async with place.taken(answers) as (stored, decisions):
                 kept = loads(stored)
-                input = resumed(kept, decisions, resume, request)
+                input = resumed(kept, request) | _answers(kept, decisions, resume, settings)
         else:
             await place.drop_if_left_behind()
-            input, branch = _new(request, names, keep_system, allow_url)
-            if branch:
-                yield events.metadata({PROVIDER: {"branch": branch}})
+            input, mark = _new(request, name, names, keep_system, allow_url)
+            if mark:
+                yield events.metadata({PROVIDER: mark})
         for event in denials(answers.values()):
             yield event
         for decision in decisions:
@@ -150,7 +152,7 @@ def stream(
             started=kept.get("subagents", ()),
             limits=limits,
         )
-        run = start({**input, "runId": str(uuid4()), **settings})
+        run = start({**settings, **input, "runId": str(uuid4())})
         async with aclosing(map_stream(run, mapper)) as mapped:
             async for event in mapped:
                 pause, mapper.pause = mapper.pause, None
@@ -162,17 +164,49 @@ def stream(
     return turn()
 
 
+def _identity(agent: Any) -> tuple[str, Traits]:
+    """Its name, and the traits that send an answer back to the agent that asked.
+
+    The name keeps the agent's threads, so it leaves out the host, which a deploy may change.
+    """
+    run = getattr(agent, "run", agent)
+    if isinstance(agent, str):
+        url = urlsplit(agent)
+        address = dumps([url.netloc.rpartition("@")[2], url.query])  # A query may hold a key.
+        traits = traits_of(url.path, (), {}) | {"address": hashlib.sha256(address).hexdigest()}
+        return f"{url.path}?{url.query}", traits
+    name = string(getattr(agent, "name", ""))
+    traits = traits_of(name, (), {"run": run})
+    if name:
+        return name, traits
+    function = string(getattr(run, "__qualname__", ""))
+    return function, traits | {"function": function}
+
+
+def _answers(
+    kept: Json, decisions: list[Decision], resume: Callable[[Decision], Any] | None, settings: Json
+) -> _Input:
+    if kept.get("custom"):
+        return {"forwardedProps": with_command(settings["forwardedProps"], kept, decisions, resume)}
+    payload = resume or (lambda decision: {"approved": decision.approved})
+    return {"resume": resume_entries(kept, decisions, payload)}
+
+
 def _new(
-    request: ChatRequest, browser_tools: set[str], keep_system: bool, allow_url: AllowUrl
-) -> tuple[_Input, str]:
+    request: ChatRequest,
+    agent: str,
+    browser_tools: set[str],
+    keep_system: bool,
+    allow_url: AllowUrl,
+) -> tuple[_Input, dict[str, str]]:
     retry = is_retry(request, browser_tools)
     messages = from_history([*request.messages, BLANK], keep_system, allow_url)
     if not any(message["role"] == "user" for message in messages):
         raise invalid_request("There is nothing to answer. Send a message.")
     if retry and messages[-1]["role"] != "user":
         messages.append({"id": str(uuid4()), "role": "user", "content": GO_ON.text})
-    branch = branch_of(request, retry=retry)
-    return {"threadId": thread_of(request.chat_id, branch), "messages": messages}, branch
+    thread = thread_for(request, agent, retry=retry)
+    return {"threadId": thread.id, "messages": messages}, thread.mark
 
 
 def _endpoint(

@@ -64,7 +64,8 @@ class Calls:
     def arguments(self, event: Json) -> Iterator[Event]:
         self._latest = string(event.get("toolCallId")) or self._latest
         call, delta = self.open.get(self._latest), string(event.get("delta"))
-        if call and delta:
+        # Some servers send a stray piece after a call's end.
+        if call and delta and not (call.complete and call.pieces and isinstance(call.input, dict)):
             call.pieces.append(delta)
             if not call.hidden:
                 yield events.tool_input_delta(call.id, delta)
@@ -94,7 +95,8 @@ class Calls:
     def result(self, event: Json) -> Iterator[Event]:
         id, content = string(event.get("toolCallId")), event.get("content")
         error = string(event.get("error"))
-        status, output = ("failed", error) if error else verdict(_output(content))
+        name = self.open[id].name if id in self.open else self._transcript.name_of(id)
+        status, output = ("failed", error) if error else verdict(_output(content), name)
         if not id or status == "waiting":
             return
         if call := self.open.pop(id, None):

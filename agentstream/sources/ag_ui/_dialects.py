@@ -9,13 +9,14 @@ from ..._approvals.errors import approval_expired
 from ..._base.log import log
 from ..._classifier.codes import is_slug
 from ...events import Event
-from .._shared.crashes import CRASHED, is_crash
+from .._shared.crashes import CRASHED
 from .._shared.errors import as_event
-from .._shared.fields import Json, integer, mapping, string
+from .._shared.fields import Json, integer, mapping, mappings, string
 
 ADK_CONFIRMATION = "adk_request_confirmation"
 CONFIRMATIONS = (ADK_CONFIRMATION, "confirm_changes")
 """Extra calls that ask about a real one."""
+CUSTOM_INTERRUPT = "on_interrupt"
 
 _ECHOES = ("function_approval_request", "PredictState")
 _NO_SUCH_PAUSE = re.compile(
@@ -30,7 +31,27 @@ _DENIAL = re.compile(
     r"This tool call is rejected\.|User denied approval for '.+'\."
     r"|Error: Tool call invocation was rejected by user\."
 )
-_CRASH = re.compile(r"Error: (\w+ - |Function failed\.|Argument parsing failed\.)")
+_CRASH = re.compile(
+    "|".join(
+        [
+            r"Error: ([A-Z][A-Z0-9]*[a-z]\w*|\w*error) - .*",  # Strands, with an exception's class
+            r"Tool execution failed: .*",  # Strands' MCP client
+            r"Error: (Function|Argument parsing) failed\.( Exception: .*)?",  # Agent Framework
+            r"Error: Tool call invocation failed\.",
+            r"Error: Tool execution was aborted (by middleware )?before a result was produced\..*",
+            r"Error: .*\n Please fix your mistakes\.",  # LangGraph's ToolNode
+            r"Error executing tool '.+' with kwargs .*\n Please fix the error and try again\.",
+            r"An error occurred while running the tool\. Please try again\. Error: .*",  # OpenAI's
+            r"Failed to fetch \S+: .*\n\nFix the errors and try again\.",  # Pydantic AI's web_fetch
+        ]
+    ),
+    re.DOTALL,
+)
+# An MCP server, and LangChain's retries, name the tool that they were running.
+_CRASH_OF_TOOL = re.compile(
+    r"Error (?:executing|calling) tool '?([^\s':]+)'?: "
+    r"|Tool '([^']+)' failed after \d+ attempts? with "
+)
 
 
 class Named(NamedTuple):
@@ -75,7 +96,9 @@ def question(interrupt: Json) -> str:
     return "" if _STOCK_QUESTION.fullmatch(text) else text
 
 
-def verdict(output: Any) -> tuple[Literal["succeeded", "failed", "denied", "waiting"], Any]:
+def verdict(
+    output: Any, tool: str
+) -> tuple[Literal["succeeded", "failed", "denied", "waiting"], Any]:
     """How a call ended, with its output or error text."""
     is_error = isinstance(output, dict) and output.keys() == {"error"} and bool(output["error"])
     text = string(output["error"] if is_error else output)
@@ -83,11 +106,10 @@ def verdict(output: Any) -> tuple[Literal["succeeded", "failed", "denied", "wait
         return "waiting", None
     if _DENIAL.fullmatch(text):
         return "denied", None
-    if _CRASH.match(text):
-        log.error("A tool crashed: %s", text)
-        return "failed", CRASHED
-    if is_crash(text):
-        return "failed", CRASHED
+    for said in (text, *(string(block.get("text")) for block in mappings(output))):
+        if _is_crash(said, tool):
+            log.error("A tool crashed: %s", said)
+            return "failed", CRASHED
     return ("failed", text) if text and is_error else ("succeeded", output)
 
 
@@ -106,6 +128,12 @@ def failure(event: Json) -> Event:
     if code and not is_slug(code):  # A framework's own code comes with the text of an exception.
         return {"type": "error", "message": RunFailed(f"{code}: {message}")}
     return events.error(message, code=code or None)
+
+
+def _is_crash(text: str, tool: str) -> bool:
+    if named := _CRASH_OF_TOOL.match(text):
+        return not tool or tool.endswith(named[1] or named[2])  # A client may add a prefix.
+    return bool(_CRASH.fullmatch(text))
 
 
 def _named(holder: Any, id: str, name: str, input: str) -> Named:

@@ -36,17 +36,26 @@ class Pause:
         """The ids of those that each card answers, by the id of its call."""
         self.browser_calls: list[str] = []
         """The ids of the calls beside them that the page answers."""
+        self.custom: list[Json] = []
+        """How to answer those that came as custom events."""
         for interrupt in interrupts:
             call = interrupted_call(interrupt) or _find(interrupt, open, messages)
-            if call is None or not (call.id and call.name):
-                asked = only(interrupt, "reason", "message", "metadata")
-                call, manifest = Named(f"{OWN_CALL}{uuid4().hex}", OWN_CARD, asked), None
-            else:
-                manifest = {"description": text} if (text := question(interrupt)) else None
-            if call.id not in self.interrupts:
-                self.cards.append(new_card(*call, manifest))
-                self.askers[call.id] = string(interrupt.get("subagentRunId"))
-            self.interrupts.setdefault(call.id, []).append(string(interrupt.get("id")))
+            self.add(
+                string(interrupt.get("id")),
+                call,
+                only(interrupt, "reason", "message", "metadata"),
+                {"description": text} if (text := question(interrupt)) else {},
+                string(interrupt.get("subagentRunId")),
+            )
+
+    def add(self, id: str, call: Named | None, asked: Json, manifest: Json, asker: str) -> None:
+        """`manifest` goes on the call's card. With no call, `asked` is a card's whole input."""
+        if call is None or not (call.id and call.name):
+            call, manifest = Named(f"{OWN_CALL}{uuid4().hex}", OWN_CARD, asked), {}
+        if call.id not in self.interrupts:
+            self.cards.append(new_card(*call, manifest or None))
+            self.askers[call.id] = asker
+        self.interrupts.setdefault(call.id, []).append(id)
 
     def to_json(self, thread_id: str) -> bytes:
         kept = {
@@ -56,13 +65,12 @@ class Pause:
             "browserCalls": self.browser_calls,
             "confirmations": self.confirmations,
             "subagents": self._subagents,
+            "custom": self.custom,
         }
         return dumps(kept)
 
 
-def resumed(
-    kept: Json, decisions: list[Decision], payload: Callable[[Decision], Any], request: ChatRequest
-) -> dict[str, Any]:
+def resumed(kept: Json, request: ChatRequest) -> dict[str, Any]:
     """The input that goes on from a pause. Of the request, it takes only the browser's outputs."""
     messages, confirmations = kept["messages"], kept["confirmations"]
     for id, (text, succeeded) in browser_outputs(request).items():
@@ -70,12 +78,17 @@ def resumed(
             messages.append({"id": str(uuid4()), **tool_message(id, text, succeeded)})
     if confirmations:  # ADK loses answers unless these come last, in one message of their own.
         messages.append({"id": str(uuid4()), "role": "assistant", "toolCalls": confirmations})
-    entries = [
+    return {"threadId": kept["threadId"], "messages": messages}
+
+
+def resume_entries(
+    kept: Json, decisions: list[Decision], payload: Callable[[Decision], Any]
+) -> list[Json]:
+    return [
         {"interruptId": id, "status": "resolved", "payload": payload(decision)}
         for decision in decisions
         for id in kept["interrupts"][decision.call_id]
     ]
-    return {"threadId": kept["threadId"], "messages": messages, "resume": entries}
 
 
 def _find(interrupt: Json, open: Mapping[str, Call], messages: list[Message]) -> Named | None:

@@ -8,13 +8,15 @@ from ... import events
 from ..._approvals.errors import approval_expired
 from ..._base.errors import AgentError
 from ..._base.limits import DEFAULT_LIMITS, Limits
+from ..._wire.messages import UNKNOWN_OUTCOME_TEXT
 from ...events import Event
 from .._shared.endings import usage
 from .._shared.errors import as_event, failed, invalid_output
 from .._shared.fields import Json, mapping, string
 from ._calls import Call
-from ._dialects import failure
-from ._history import Message
+from ._custom_interrupts import add_interrupts, suspended_calls
+from ._dialects import CUSTOM_INTERRUPT, failure
+from ._history import OWN_CALL, Message
 from ._interrupts import Pause
 from ._reading import Reader, each
 from ._speaker import Speaker
@@ -57,6 +59,7 @@ class RunMapper:
         self._agent = Speaker(self._transcript)
         self._subagents = Subagents(started)
         self._snapshot: Any = None
+        self._custom_interrupts: list[Json] = []
         self._finished = False
 
     def feed(self, chunk: Any) -> list[Event]:
@@ -86,6 +89,8 @@ class RunMapper:
             yield failure(event)
         elif type == "MESSAGES_SNAPSHOT":
             self._snapshot = event.get("messages")
+        elif type == "CUSTOM" and event.get("name") == CUSTOM_INTERRUPT:
+            self._custom_interrupts.append(event)
         elif type in ("STATE_SNAPSHOT", "STATE_DELTA"):
             yield from self._state.feed(event) if self._state else ()
         elif id := self._subagent_of(event):
@@ -101,12 +106,16 @@ class RunMapper:
 
     def _conclude(self, event: Json) -> Iterator[Event]:
         outcome = mapping(event.get("outcome"))
+        said, self._custom_interrupts = self._custom_interrupts, []
+        for chunk in suspended_calls(said):
+            if chunk["toolCallId"] not in self._agent.calls.open:
+                yield from self._agent.feed(chunk)
         yield from self._agent.calls.end_all()
         yield from self._never_streamed()
         if event.get("result") is not None:
             yield events.data("output", event["result"])
-        if outcome.get("type") == "cancelled":
-            yield events.done("cancelled")
+        if (ending := string(outcome.get("type"))) not in ("", "success", "interrupt"):
+            yield events.done(ending)
             return
         speakers = [agent.speaker for agent in self._subagents.by_id.values()]
         open = {id: c for s in [*speakers, self._agent] for id, c in s.calls.open.items()}
@@ -116,6 +125,9 @@ class RunMapper:
             self._transcript.messages(),
             self._subagents.starts,
         )
+        if not pause.cards:  # The server can be told to send each in the protocol's way as well.
+            its_own = {id: c for id, c in open.items() if c.name not in self._browser_tools}
+            add_interrupts(pause, said, its_own)
         if error := self._unanswerable(pause, open):
             yield as_event(error)
             return
@@ -131,6 +143,14 @@ class RunMapper:
         self.pause = pause
         for card, (call_id, asker) in zip(pause.cards, pause.askers.items(), strict=True):
             yield from self._asks(asker, call_id, card)
+        if not (pause.cards or pause.browser_calls):
+            for id in self._approved_without_result():
+                yield events.tool_result(id, UNKNOWN_OUTCOME_TEXT, is_error=True)
+
+    def _approved_without_result(self) -> list[str]:
+        approved = (id for id, is_approved in self._answered.items() if is_approved)
+        settled = self._agent.calls.settled
+        return [id for id in approved if id not in settled and not id.startswith(OWN_CALL)]
 
     def _asks(self, asker: str, call_id: str, request: Event) -> Iterable[Event]:
         return self._subagents.asks(asker, call_id, request) if self._show_subagents else [request]
@@ -152,7 +172,8 @@ class RunMapper:
         )
         new = [message for message in backwards if not message.get("subagentRunId")]
         for message in reversed(new):
-            if string(message.get("toolCallId")) in self._agent.calls.open:
+            id = string(message.get("toolCallId"))
+            if id in self._agent.calls.open or id in self._approved_without_result():
                 yield from self._agent.calls.result(message)
         # An agent may give a message another id in its snapshot, so the text is compared too.
         shown = "".join(piece for pieces in self._agent.texts.values() for piece in pieces)

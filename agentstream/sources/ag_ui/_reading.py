@@ -10,6 +10,7 @@ from ..._base.lines import InputError
 from ..._base.sse_decoder import SSEDecoder
 from .._shared.errors import invalid_output, unreadable
 from .._shared.fields import Json, mapping, mappings
+from ._dialects import CUSTOM_INTERRUPT
 
 
 class Reader:
@@ -28,7 +29,9 @@ class Reader:
                 raise unreadable(error) from None
             yield from (self._parse(data) for data in frames if data not in ("", "[DONE]"))
         elif hasattr(item, "model_dump"):
-            yield fields(item.model_dump(by_alias=True, exclude={"raw_event"}, warnings=False))
+            # A raw event can be large. Only that of LangGraph's interrupt is of use, for its id.
+            unused = None if getattr(item, "name", None) == CUSTOM_INTERRUPT else {"raw_event"}
+            yield fields(item.model_dump(by_alias=True, exclude=unused, warnings=False))
         else:
             yield fields(item)
 

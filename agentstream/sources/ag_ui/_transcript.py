@@ -24,6 +24,10 @@ class Transcript:
         self._messages = self.messages()
         self._messages.append({"id": str(uuid4()), **message})
 
+    def name_of(self, call_id: str) -> str:
+        calls = (call for each in reversed(self._messages) for call in each.get("toolCalls", ()))
+        return next((call["function"]["name"] for call in calls if call.get("id") == call_id), "")
+
     def messages(self) -> list[Message]:
         if self._reply is not None and self._text:
             self._reply["content"] = "".join(self._text)
