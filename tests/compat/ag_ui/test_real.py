@@ -7,14 +7,14 @@ from pathlib import Path
 import httpx
 import pytest
 from fastapi import FastAPI
-from starlette.applications import Starlette
 
+from agentstream import ChatApp, allow_all
 from agentstream.sources import ag_ui
 from agentstream.testing import ChatClient
 from tests.servers import serve
 from tests.sources import test_ag_ui_recorded
 from tests.sources.ag_ui_agents import chat_with, outputs
-from tests.sources.chats import calls, code, mount
+from tests.sources.chats import calls, code, mount, refusal, restart
 
 from .conftest import FRAMEWORK
 
@@ -44,12 +44,12 @@ async def test_over_http(package, script):
     assert script.deleted == ["a.txt"]
 
 
-async def test_the_mount_in_the_docs(package, script):
+async def test_the_agent_in_the_docs(package, script):
     blocks = re.findall(r"^~~~python\n(.*?)^~~~", DOCS.read_text(encoding="utf-8"), re.M | re.S)
     [block] = [block for block in blocks if f"from {package.PACKAGE} import" in block]
     names = {"model": package.Scripted(script=script), "delete": script.delete}
-    exec("from agentstream import *\nfrom agentstream.sources import ag_ui\n" + block, names)
-    names["app"].add_to(app := Starlette())
+    exec(block, names)
+    app = ChatApp(lambda run: ag_ui.stream(names["agent"], run.request), authorize=allow_all)
     chat = ChatClient(app)
     await chat.send("Delete it")
     assert outputs(await chat.approve()) == ["Deleted a.txt"]
@@ -62,7 +62,7 @@ async def test_a_new_message_while_a_card_waits(real, script):
     for question in ("Hi", "And now?"):
         assert (await chat.send(question)).text == "Hello there."
     assert questions(script) == ["Delete it", "Hi", "And now?"]
-    assert (code(await left.approve()), script.deleted) == ("approval_expired", [])
+    assert (await refusal(left.approve()), script.deleted) == (409, [])
 
 
 async def test_regenerate_and_edit(real, script):
@@ -98,7 +98,9 @@ async def test_an_altered_answer_runs_nothing(real, script):
     chat = ChatClient(mount(lambda turn: ag_ui.stream(real, turn)))
     await chat.send("Delete it")
     chat.messages[-1]["parts"][1]["input"]["path"] = "b.txt"
-    assert (code(await chat.approve()), script.deleted) == ("approval_expired", [])
+    assert (await refusal(chat.approve()), script.deleted) == (400, [])
+    restart()
+    assert (await refusal(chat.send()), script.deleted) == ("approval_expired", [])
 
 
 async def test_an_answer_reaches_only_its_own_chat(real, script):
@@ -109,14 +111,14 @@ async def test_an_answer_reaches_only_its_own_chat(real, script):
         await chat.send("Delete it")
     other = ChatClient(app, id=chats[1].id, messages=chats[0].messages)
     assert (code(await other.approve()), script.deleted) == ("approval_expired", [])
-    assert outputs(await chats[1].approve()) == ["Deleted a.txt"]
+    assert outputs(await chats[0].approve()) == ["Deleted a.txt"]
 
 
 async def test_an_agent_that_lost_its_thread_runs_nothing(real, package, script):
-    chat = chat_with(real)
+    agents = [real, package.build(script)]
+    chat = ChatClient(mount(lambda turn: ag_ui.stream(agents.pop(0), turn)))
     await chat.send("Delete it")
-    restarted = package.build(script)
-    reply = await chat_with(restarted, id=chat.id, messages=chat.messages).approve()
+    reply = await chat.approve()
     assert script.deleted == []
     if FRAMEWORK == "adk":  # It starts again from the question.
         assert len(reply.approvals) == 1
