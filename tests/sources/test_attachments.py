@@ -15,13 +15,18 @@ def sent(*file):
     return anthropic.to_messages([question])[0]["content"][0]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize(
     "type",
     ["text/csv", "application/vnd.ms-excel", "application/octet-stream", "", "video/mp2t"],
 )
 def test_text_is_read_whatever_its_type(type, encoding):
     assert sent("sales", TABLE.encode(encoding), type)["text"] == f"[File: sales]\n{TABLE}"
+
+
+def test_text_that_is_not_unicode_still_reaches_the_model():
+    text = sent("sales", TABLE.encode("cp1252"), "application/vnd.ms-excel")["text"]
+    assert text.endswith("Z\ufffdrich;4711\r\n")
 
 
 @pytest.mark.parametrize("opening", [b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1\0\0", b"PK\3\4"])

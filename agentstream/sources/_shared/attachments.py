@@ -85,10 +85,7 @@ def _type_by_content(content: bytes, stated: str) -> str:
 
 
 def _decoded(content: bytes) -> str:
-    encoding: str = json.detect_encoding(content)
-    if encoding == "utf-8" and content.decode(errors="ignore").isascii():
-        encoding = "cp1252"  # Nothing in it proves UTF-8, and this is how Excel saves a CSV file.
-    return content.decode(encoding, errors="replace")
+    return content.decode(json.detect_encoding(content), errors="replace")
 
 
 def _content(url: str) -> bytes | None:
