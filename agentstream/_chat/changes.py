@@ -13,6 +13,7 @@ from .._approvals.errors import passed_over
 from .._base.errors import RequestError
 from .._wire.answers import ToolOutput
 from .._wire.browser import same_in_browser
+from .._wire.left_out import LEFT_OUT
 from .._wire.messages import ShownCall, as_object, is_tool, shown_calls, with_own_parts
 from .._wire.parts import UIMessage
 from .._wire.request import ChatRequest, calls_of, context_of, server_request
@@ -100,6 +101,8 @@ def _regenerate(
 def _ask(settings: Settings, posted: ChatRequest, chat: StoredChat, question: UIMessage) -> Change:
     if question["role"] != "user" or any(map(is_tool, question["parts"])):
         raise RequestError("A new message must be the user's, and hold no tool call.")
+    if LEFT_OUT in as_object(question.get("metadata")):
+        raise RequestError(f"metadata.{LEFT_OUT} is the server's to set.")
     question, id = with_references(question, chat.id), checked_text("message.id", question["id"])
     versions, known = chat.versions(id), chat.current(id)
     if any(row.role != "user" for row in versions):

@@ -21,6 +21,7 @@ from .._base.log import log
 from .._base.tasks import off_loop_if_large
 from .._base.values import mend
 from .._wire.answers import wire_id_of
+from .._wire.left_out import LEFT_OUT, handed_on
 from .._wire.messages import as_object, new_message_id, text_of
 from .._wire.parts import Part, UIMessage
 from .._wire.request import ChatRequest, question_id, read_last_message
@@ -90,6 +91,7 @@ class InHistory:
         passed = (
             await self.passed_over(chat, change.position) if not change.request.continued else []
         )
+        replaced = await _failed_answer(chat, change)
         write, replay, answer = await off_loop_if_large(
             size + (chat.last.size if chat.last and change.request.continued else 0),
             partial(self._beginning, chat, change, asker, passed),
@@ -100,20 +102,26 @@ class InHistory:
         hold = self._hold(chat, desk, change.request.extra, chat.record.left)
         try:
             tail = [answer] if change.request.continued else await self._with_files(chat, change)
-            request = replace(change.request, messages=[*await loaded(saved), *tail])
+            messages = [*await loaded(saved), *tail]
         except BaseException:
             await hold.release(None)
             raise
-        approvals = as_object(answer.get("metadata")).get("approvals") if desk.answers else None
+        metadata = {}
+        if desk.answers and (approvals := as_object(answer.get("metadata")).get("approvals")):
+            metadata["approvals"] = approvals
+        if replaced and messages and (marks := handed_on(replaced, messages[-1])):
+            # Or the provider would be sent the very parts for which it refused that answer.
+            metadata[LEFT_OUT], own = marks, as_object(messages[-1].get("metadata"))
+            messages[-1] = {**messages[-1], "metadata": own | metadata}
         return Claim(
             asker=asker,
-            request=request,
+            request=replace(change.request, messages=messages),
             desk=desk,
             hold=hold,
             replay=replay,
             size=chat.record.size,
             for_sender=[_CHAT_CHANGED] * change.is_behind,
-            first_events=[events.metadata({"approvals": approvals})] if approvals else (),
+            first_events=[events.metadata(metadata)] if metadata else (),
             is_stopped=saved.was_found,
         )
 
@@ -356,6 +364,14 @@ def stamped(answer: UIMessage, desk: Desk, asker: Asker, chat: StoredChat) -> UI
     metadata = as_object(answer.get("metadata"))
     approvals = as_object(metadata.get("approvals")) | new
     return {**answer, "metadata": metadata | {"approvals": approvals}} if new else answer
+
+
+async def _failed_answer(chat: StoredChat, change: Change) -> UIMessage | None:
+    """The one that this change regenerates, if it does."""
+    last, is_regenerate = chat.last, not change.request.messages
+    if is_regenerate and last and last.position == change.position and chat.record.cards.has_failed:
+        return await chat.message(last)
+    return None
 
 
 def _full(limit: int, name: str) -> RequestError:

@@ -18,9 +18,17 @@ _TYPES = {"kind": str, "messageId": str, "part": int, "toolCallId": str, "filena
 def left_out(messages: Sequence[UIMessage]) -> list[LeftOut]:
     for message in reversed(messages):
         marks = as_object(message.get("metadata")).get(LEFT_OUT)
-        if message["role"] == "assistant" and isinstance(marks, list):
+        if isinstance(marks, list):
             return [cast(LeftOut, mark) for mark in marks if _is_mark(mark)]
     return []
+
+
+def handed_on(answer: UIMessage, question: UIMessage) -> list[LeftOut]:
+    """The list of an answer that is regenerated, for the question to hold in its place."""
+    return [
+        {**mark, "messageId": question["id"]} if mark["kind"] == "reasoning" else mark
+        for mark in left_out([answer])
+    ]
 
 
 def key_of(mark: LeftOut) -> tuple[str, str, int | str | None]:

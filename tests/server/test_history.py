@@ -172,6 +172,7 @@ async def test_list_rename_and_delete(history):
         ("PATCH", "/chat", {"title": "x" * 257}, "title"),
         ("PATCH", "/chat", {"title": "\ud83d"}, "title"),
         ("POST", "/", {"id": "chat"}, "`message`"),
+        ("POST", "/", {"id": "chat", "message": USER | {"metadata": {"leftOut": []}}}, "leftOut"),
         ("POST", "/", {"id": "a/stream", "message": USER}, "/stream"),
         ("POST", "/", {"id": "chat", "message": {"role": "user", "parts": []}}, "message.id"),
         ("POST", "/", {"id": "chat", "message": USER | {"role": "system"}}, "user's"),

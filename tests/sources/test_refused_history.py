@@ -43,6 +43,16 @@ async def test_a_stored_chat_keeps_the_part_and_the_mark(tmp_path):
     assert sent(model, BAD) == [1, 0]
 
 
+async def test_with_a_history_a_regenerate_goes_on_too():
+    history = SqlHistory("sqlite://")
+    with scripted(CHAT, BAD_IMAGE, CHAT.reply("One"), CHAT.reply("Two")) as model:
+        page = ChatClient(ChatApp(agent_on(model), history=history, owner=lambda _: "ann"), "/")
+        await page.send("This", files=[attached("bad.png", BAD)])
+        assert [(await page.regenerate()).text, (await page.send("Well?")).text] == ["One", "Two"]
+    await history.aclose()
+    assert sent(model, BAD) == [1, 0, 0]
+
+
 @pytest.mark.parametrize(
     "failure",
     [
