@@ -1,5 +1,7 @@
 """A framework's run across a pause: kept under its cards, and taken up with their answers."""
 
+import re
+import secrets
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import replace
@@ -15,14 +17,16 @@ from ..._base.limits import DEFAULT_LIMITS
 from ..._base.values import plain
 from ..._turn.turn import take_answers
 from ..._wire.answers import Decision, is_subagents
-from ..._wire.request import ChatRequest, context_of
+from ..._wire.request import ChatRequest, context_of, original_of
 from ..paused import InMemory, PausedRuns
 from .conversation import as_text
 from .edits import check_edits
-from .identity import NAME_IT, Traits, is_same_agent, lasting
+from .identity import NAME_IT, Traits, is_same_agent, lasting, mark_of
 
 IN_MEMORY = InMemory()
 """Where runs wait, outside `ChatApp` and unless the application says otherwise."""
+
+_MARKED = re.compile(r"[0-9a-f]{20}(?P<mark>[0-9a-f]{12})-0")
 
 
 def denials(answers: Iterable[Decision]) -> Iterator[events.Event]:
@@ -40,12 +44,21 @@ def browser_outputs(request: ChatRequest) -> dict[str, tuple[str, bool]]:
     }
 
 
-def new_card(
-    call_id: str, name: str, input: Any, manifest: Any = None, editable: Iterable[str] = ()
-) -> events.ApprovalRequest:
+def new_card(call_id: str, name: str, input: Any, manifest: Any) -> events.ApprovalRequest:
     return events.approval_request(
-        call_id, name, input, approval_id=new_approval_id(), manifest=manifest, editable=editable
+        call_id, name, input, approval_id=new_approval_id(), manifest=manifest
     )
+
+
+def marked_id(agent: Traits) -> str:
+    """An approval id that says which agent asked, for a run that is not kept."""
+    return f"{secrets.token_hex(10)}{mark_of(agent)}-0"
+
+
+def check_marks(request: ChatRequest, answers: Iterable[Decision], agent: Traits) -> None:
+    for answer in answers:
+        if (found := _MARKED.fullmatch(answer.approval_id)) and found["mark"] != mark_of(agent):
+            raise not_this_agents(context_of(request), NAME_IT)
 
 
 async def begin_turn(request: ChatRequest) -> dict[str, Decision]:
@@ -119,5 +132,5 @@ class Pause:
             raise
 
     async def drop_if_left_behind(self) -> None:
-        if key := key_left_behind(self._request):
+        if key := key_left_behind(original_of(self._request)):
             await self._runs.take(key)

@@ -28,16 +28,17 @@ with needs_extra("langgraph"):
 
     from ._browser import browser_tool
     from ._history import from_steps
+    from ._internals import Graph
     from ._interrupts import Resume, ask_approval, is_own_card, resume_values
-    from ._lending import Graph
     from ._mapper import MODES, GraphMapper
     from ._model_calls import CutReply
     from ._thread import Thread, sharing_subgraphs
 
 __all__ = ["ask_approval", "browser_tool", "stream", "to_events", "to_messages"]
 
-# Older releases of LangChain lack it, and an empty tuple catches nothing.
+# Older releases of LangChain lack these, and an empty tuple catches nothing.
 _CUT_OFF: Any = getattr(exceptions, "IncompleteStreamError", ())
+_REFUSED: Any = getattr(exceptions, "ModelRefusalError", ())
 
 
 def to_events(
@@ -79,8 +80,8 @@ async def stream(
 ) -> AsyncGenerator[Event, None]:
     """Run a graph for one request: a new turn, or the rest of one that was interrupted.
 
-    A new turn's input is `messages` and `state`. The thread is the chat's id, unless `config`
-    names another. `resume` turns a person's decision into what a plain `interrupt()` returns.
+    A new turn's input is `messages` and `state`. The chat has a thread of its own, unless
+    `config` names one. `resume` turns a person's decision into what a plain `interrupt()` returns.
     `subagents` and `subgraphs` are as in `to_events`. By default, `subgraphs` are the nodes that
     are graphs with `messages`. `options` go to `graph.astream`.
     """
@@ -100,6 +101,7 @@ async def stream(
     )
     input: Any
     if answers or from_browser:
+        await thread.check_asker()
         with giving_back_if_refused(request):
             input = Command(resume=resume_values(pauses, answers, outputs, resume))
         mapper.skip(await thread.task_results())
@@ -139,6 +141,8 @@ def _events(
                 yield event
         except _CUT_OFF:
             yield failed("stream_truncated")
+        except _REFUSED:
+            yield failed("content_filtered")
         except GraphRecursionError:
             yield as_event(limit_reached(STEPS))
 

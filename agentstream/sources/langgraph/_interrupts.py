@@ -14,7 +14,7 @@ from ..._approvals.errors import approval_expired
 from ..._approvals.matching import is_about, is_unchanged, showed
 from ..._base.limits import DEFAULT_LIMITS
 from ..._base.values import plain
-from ..._wire.answers import Decision
+from ..._wire.answers import Decision, is_subagents
 from ...events import ApprovalRequest, Event
 from .._shared.edits import check_edits
 from .._shared.fields import Json, mapping, mappings, only, string
@@ -220,9 +220,12 @@ def _plain_answer(pause: Pause, answer: Decision) -> Decision:
     if pause.shown is not None and not showed(answer, pause.shown):
         raise approval_expired()
     answer = replace(answer, manifest=pause.shown)
-    for call in pause.calls:
-        if (call["id"], call["name"]) == (answer.call_id, answer.name):
-            return _checked(answer, call["name"], call["args"])
+    # A sub-agent's call may have the id and the name of another agent's.
+    same = [c for c in pause.calls if (c["id"], c["name"]) == (answer.call_id, answer.name)]
+    if call := next((c for c in same if is_about(answer, c["name"], c["args"])), None):
+        return replace(answer, input=call["args"])
+    if same and not is_subagents(answer):
+        raise approval_expired()
     # The thread does not show a sub-agent's calls, so nothing vouches for this input.
     return answer if answer.verified else replace(answer, input=None)
 

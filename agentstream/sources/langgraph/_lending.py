@@ -1,19 +1,16 @@
 """Only a checkpoint can be resumed, so a graph with no checkpointer is lent one for a turn."""
 
 import gc
-import inspect
 import json
 import sys
 from base64 import b64decode, b64encode
 from collections import defaultdict, deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import is_dataclass
 from typing import Any, NamedTuple
 
-from langchain_core.messages import SystemMessage
 from langchain_core.runnables import Runnable
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.pregel import Pregel
 from langgraph.types import Send
 from pydantic import BaseModel
 
@@ -27,8 +24,7 @@ from ..._wire.request import ChatRequest, context_of
 from ...events import ApprovalRequest
 from .._shared.identity import NAME_IT, Traits, is_same_agent, traits_of
 from .._shared.pauses import IN_MEMORY, Pause
-
-Graph = Pregel[Any, Any, Any, Any]
+from ._internals import Graph, contents_of, fill, system_prompts
 
 _NO_NAME = "LangGraph"
 _REFERENCE = "agentstream reference"
@@ -47,7 +43,7 @@ async def borrow(
     graph: Graph, request: ChatRequest, answers: Mapping[str, Decision], thread_id: str
 ) -> Loan:
     """A new checkpointer, or the one that waits for these answers."""
-    traits, context = _traits(graph), context_of(request)
+    traits, context = traits_of_graph(graph), context_of(request)
     with_chat = Pause(IN_MEMORY, request, traits)
     if not answers:
         _waiting.take(key_left_behind(request) or "")
@@ -66,7 +62,7 @@ async def borrow(
 
 def keep(loan: Loan, request: ChatRequest, cards: list[ApprovalRequest]) -> None:
     key = key_of_cards(request, cards)
-    _waiting.put(key, loan, _size_of(_contents(loan.saver)))
+    _waiting.put(key, loan, _size_of(contents_of(loan.saver)))
     if (home := context_of(request).home) is not None:
         home.note("loan", key, _waiting, _forget)
 
@@ -76,7 +72,7 @@ async def keep_with_chat(loan: Loan, request: ChatRequest, cards: list[ApprovalR
     if context_of(request).home is None:
         return
     try:
-        stored = await off_loop_if_large(_size_of(_contents(loan.saver)), lambda: _dumped(loan))
+        stored = await off_loop_if_large(_size_of(contents_of(loan.saver)), lambda: _dumped(loan))
     except Exception as error:
         log.warning("The graph's state cannot be stored, so its cards need this process: %r", error)
     else:
@@ -85,10 +81,6 @@ async def keep_with_chat(loan: Loan, request: ChatRequest, cards: list[ApprovalR
 
 async def _forget(waiting: Expiring[Loan], key: str) -> None:
     waiting.take(key)
-
-
-def _contents(saver: InMemorySaver) -> list[Any]:
-    return [saver.storage, saver.writes, saver.blobs]
 
 
 def _dumped(loan: Loan) -> bytes:
@@ -104,7 +96,7 @@ def _dumped(loan: Loan) -> bytes:
             return {"bytes": b64encode(value).decode()}
         return [spelled(item) for item in value] if isinstance(value, tuple) else value
 
-    return json.dumps([loan.thread_id, *map(spelled, _contents(loan.saver))]).encode()
+    return json.dumps([loan.thread_id, *map(spelled, contents_of(loan.saver))]).encode()
 
 
 def _loaded(stored: bytes) -> tuple[InMemorySaver, str]:
@@ -115,31 +107,20 @@ def _loaded(stored: bytes) -> tuple[InMemorySaver, str]:
             return {read(key): read(item) for key, item in value["dict"]}
         return tuple(map(read, value)) if isinstance(value, list) else value
 
-    thread_id, storage, writes, blobs = map(read, json.loads(stored))
+    thread_id, *contents = map(read, json.loads(stored))
     saver = InMemorySaver(serde=_ByReference())
-    for thread, namespaces in storage.items():
-        saver.storage[thread].update(namespaces)
-    saver.writes.update(writes)
-    saver.blobs.update(blobs)
+    fill(saver, contents)
     return saver, thread_id
 
 
-def _traits(graph: Graph) -> Traits:
+def traits_of_graph(graph: Graph) -> Traits:
     functions = {
         name: getattr(tool, "func", None) or getattr(tool, "coroutine", None)
         for node in graph.nodes.values()
         for name, tool in getattr(node.bound, "tools_by_name", {}).items()
     }
     name = None if graph.name == _NO_NAME else graph.name
-    return traits_of(name, [*graph.nodes, *_system_prompts(graph)], functions)
-
-
-def _system_prompts(graph: Graph) -> Iterator[str]:
-    """`create_agent` keeps its prompt nowhere but in the closure of its model's node."""
-    function = getattr(getattr(graph.nodes.get("model"), "bound", None), "func", None)
-    if inspect.isfunction(function):
-        held = inspect.getclosurevars(function).nonlocals.values()
-        yield from (each.text for each in held if isinstance(each, SystemMessage))
+    return traits_of(name, [*graph.nodes, *system_prompts(graph)], functions)
 
 
 def _size_of(value: Any) -> int:

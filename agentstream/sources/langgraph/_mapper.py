@@ -36,6 +36,7 @@ _EVENT_TYPES = [t for e in get_args(events.Event) for t in get_args(get_type_hin
 _INTERRUPT = "__interrupt__"
 _GUARDS = (".after_model", ".after_agent")
 """How the nodes of the middleware that checks an answer are named."""
+_MIDDLEWARE = (".before_agent", ".before_model", *_GUARDS)
 
 
 @dataclass(slots=True, eq=False)
@@ -86,7 +87,7 @@ class GraphMapper:
         self._known: set[str | None] = set()
         """Messages that were shown, or that are older than this run."""
         self._withheld: set[str | None] = set()
-        """Messages of sub-agents and tools, shown only if they join the conversation."""
+        """Messages of sub-agents, tools and middleware, shown only if they join the state."""
         self._counted: set[str | None] = set()
         """Messages whose usage was reported before they arrived."""
         self._hidden_model_spoke = False
@@ -104,6 +105,8 @@ class GraphMapper:
         self._shown_calls: dict[str, str] = {}
         self._open_calls: dict[str | None, ToolCall] = {}
         self._calls_by_task: dict[str, list[ToolCall]] = {}
+        self._own_calls: set[str | None] = set()
+        """Those that this agent's tasks were given. A sub-agent may use their ids again."""
         self._at_breakpoint = False
 
     def skip(self, messages: list[BaseMessage]) -> None:
@@ -234,7 +237,9 @@ class GraphMapper:
             node = string(about.get("langgraph_node"))
             task = string(about.get("langgraph_checkpoint_ns")).rpartition(":")[2]
             # A model that speaks while calls wait for their results is inside a tool.
-            if not self._is_main(namespace) or self._calls_by_task.get(task, node == "tools"):
+            is_in_tool = self._calls_by_task.get(task, node == "tools")
+            is_consulted = is_chunk and node.endswith(_MIDDLEWARE)
+            if not self._is_main(namespace) or is_in_tool or is_consulted:
                 self._withheld.add(message.id)
             elif is_chunk:
                 yield from self._make_way()
@@ -245,7 +250,7 @@ class GraphMapper:
     def _is_result_of_own_card(self, namespace: Namespace, message: ToolMessage) -> bool:
         """A subgraph that no call started has its cards in this agent's message."""
         id, caller = message.tool_call_id, self._caller(namespace)
-        is_shadowed = caller is not None and (self._is_subagent or caller[0] == id)
+        is_shadowed = caller is not None and (self._is_subagent or id in self._own_calls)
         return id in self._answered and not is_shadowed
 
     def _updates(self, namespace: Namespace, updates: Json) -> Iterator[Event]:
@@ -338,6 +343,8 @@ class GraphMapper:
         sent = [mapping(mapping(given).get("tool_call")), *mappings(given)]
         calls: list[Any] = [call for call in sent if call.get("type") == "tool_call"]
         self._calls_by_task[id] = calls or unanswered_calls(messages)
+        if self._is_main(namespace):
+            self._own_calls |= {call["id"] for call in self._calls_by_task[id]}
 
     def _note_interrupts(self, interrupts: Iterable[Any], calls: list[ToolCall]) -> None:
         """An interrupt is reported by each graph that it passes through, the innermost first."""

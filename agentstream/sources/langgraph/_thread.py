@@ -1,6 +1,5 @@
 """Which state a request runs on, and what is new to it."""
 
-import re
 import secrets
 from collections.abc import Iterator, Mapping
 from itertools import takewhile, zip_longest
@@ -16,25 +15,28 @@ from langchain_core.messages import (
     ToolMessage,
 )
 from langchain_core.runnables import RunnableConfig
-from langgraph.checkpoint.base import BaseCheckpointSaver
-from langgraph.graph.message import add_messages
+from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
+from langgraph.graph.message import REMOVE_ALL_MESSAGES, add_messages
 from langgraph.pregel import Pregel
 from langgraph.types import StateSnapshot
 
+from ..._approvals.errors import not_this_agents
 from ..._base.expiring import Expiring
-from ..._base.json import dumps
+from ..._base.json import dumps, loads
 from ..._wire.answers import Decision
 from ..._wire.messages import NO_RESULT_TEXT, agent_id
-from ..._wire.request import ChatRequest, context_of
+from ..._wire.request import ChatRequest, context_of, original_of
 from ...events import ApprovalRequest
 from .._shared.attachments import AllowUrl
 from .._shared.conversation import GO_ON, NO_REPLY, Step, read_steps
 from .._shared.errors import invalid_request
+from .._shared.identity import NAME_IT, is_named_after, is_same_agent, lasting
 from .._shared.pauses import browser_outputs
 from .._shared.spellings import Spellings
 from ._history import from_steps, messages_in, unanswered_calls
+from ._internals import Graph, returned_by_tasks
 from ._interrupts import Pause
-from ._lending import Graph, Loan, borrow, keep, keep_with_chat
+from ._lending import Loan, borrow, keep, keep_with_chat, traits_of_graph
 from ._model_calls import is_failure_notice
 
 _USER_MESSAGE = "agentstream_message_id"
@@ -43,6 +45,8 @@ _ANSWER = "agentstream_answer_id"
 """There too, under a history: the answer that it belongs to. No other chat has had that id."""
 _CHAT = "agentstream_chat"
 """And under `ChatApp`: the chat and the graph whose thread it is."""
+_GRAPH = "agentstream_graph"
+"""And the traits of the graph that wrote the checkpoint, as JSON text."""
 
 _Saver = BaseCheckpointSaver[Any]
 _beginning = Expiring[str](60.0, max_entries=100_000)
@@ -54,7 +58,9 @@ class Thread:
         self, graph: Graph, request: ChatRequest, config: RunnableConfig, loan: Loan | None
     ) -> None:
         self.graph, self.config = graph, config
-        self._request, self._loan = request, loan
+        self._request, self._loan = original_of(request), loan
+        self._chosen = None if self._request is request else request
+        """The request as `with_messages` made it."""
         self._cards: list[ApprovalRequest] = []
         context = context_of(request)
         self._is_trusted = context.is_trusted
@@ -69,6 +75,7 @@ class Thread:
         config: RunnableConfig,
         answers: Mapping[str, Decision],
     ) -> "Thread":
+        given_request, request = request, original_of(request)
         configurable, loan = config.get("configurable", {}), None
         given, home, mark = configurable.get("thread_id"), context_of(request).home, None
         if home is not None:
@@ -76,14 +83,15 @@ class Thread:
             config = {**config, "metadata": {**config.get("metadata", {}), _CHAT: mark}}
         if isinstance(graph.checkpointer, BaseCheckpointSaver):
             id = await _thread_id(graph.checkpointer, request, given, mark)
+            traits = dumps(lasting(traits_of_graph(graph))).decode()
+            config = {**config, "metadata": {**config.get("metadata", {}), _GRAPH: traits}}
         else:
             loan = await borrow(
                 graph, request, answers, given or request.chat_id or secrets.token_hex(8)
             )
             graph, id = graph.copy({"checkpointer": loan.saver}), loan.thread_id
-        return cls(
-            graph, request, {**config, "configurable": {**configurable, "thread_id": id}}, loan
-        )
+        config = {**config, "configurable": {**configurable, "thread_id": id}}
+        return cls(graph, given_request, config, loan)
 
     def keep(self, cards: list[ApprovalRequest]) -> None:
         if self._loan and cards:
@@ -102,13 +110,19 @@ class Thread:
             Pause(each.id, each.value, calls, each.response_schema) for each in snapshot.interrupts
         ]
 
+    async def check_asker(self) -> None:
+        """Two graphs may be given one thread, and a card is good only for the one that asked."""
+        if self._loan is None and (saved := await self._saved()) and _GRAPH in saved.metadata:
+            asker = loads(str(saved.metadata.get(_GRAPH)).encode())
+            if not is_same_agent(asker, traits_of_graph(self.graph)):
+                raise not_this_agents(context_of(self._request), NAME_IT)
+
     async def task_results(self) -> list[BaseMessage]:
         """An entrypoint's finished tasks return these again, and nothing in the stream says so."""
-        saved = await cast(BaseCheckpointSaver[Any], self.graph.checkpointer).aget_tuple(
-            self.config
-        )
-        writes = (saved and saved.pending_writes) or ()
-        return messages_in([value for _, channel, value in writes if channel == "__return__"])
+        return messages_in(returned_by_tasks(await self._saved()))
+
+    async def _saved(self) -> CheckpointTuple | None:
+        return await cast(_Saver, self.graph.checkpointer).aget_tuple(self.config)
 
     async def begin_turn(self, keep_system: bool, allow_url: AllowUrl) -> list[BaseMessage]:
         """The messages that the thread lacks. For a regenerate or an edit, it goes back first."""
@@ -128,8 +142,12 @@ class Thread:
         # New input discards what a half-finished step has written, as a checkpoint's id does here.
         saved = await self.graph.aget_state(latest.config)
         held, spellings = messages_in(saved.values), Spellings(request.messages)
-        if not held:
-            return from_steps(read_steps(request, keep_system=keep_system), spellings, allow_url)
+        if not held or (self._chosen and _can_remove(self.graph)):
+            steps = read_steps(self._chosen or request, keep_system=keep_system)
+            removal = [RemoveMessage(REMOVE_ALL_MESSAGES)] if held else []
+            return [*removal, *from_steps(steps, spellings, allow_url)]
+        if self._chosen:
+            raise TypeError("with_messages needs `messages` to have the reducer add_messages")
         added = await self._finish_last_turn(held, saved, latest, seen)
         if unseen := request.messages[seen:]:
             new = read_steps(unseen, keep_system=keep_system)
@@ -234,8 +252,7 @@ async def _thread_id(saver: _Saver, request: ChatRequest, given: Any, mark: str 
     if home is None or chat_id is None or mark is None:
         return given or chat_id
     id = given or (chat_id if await _may_use_chat_id(saver, request, mark) else mark)
-    # A thread that the app names after a user, say, is not this chat's to delete.
-    if not given or re.search(rf"(?<![^\W_]){re.escape(chat_id)}(?![^\W_])", str(given)):
+    if not given or is_named_after(given, chat_id):
         home.note("thread", str(id), saver, _delete_thread)
     return id
 

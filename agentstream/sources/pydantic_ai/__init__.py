@@ -2,8 +2,10 @@
 
 from collections.abc import AsyncGenerator, AsyncIterable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager
+from functools import partial
 from typing import Any
 
+from ... import events
 from ..._approvals.errors import approval_unverified
 from ..._base.errors import limit_reached
 from ..._base.extras import needs_extra
@@ -20,14 +22,16 @@ from .._shared.pauses import (
     Pause,
     begin_turn,
     browser_outputs,
+    check_marks,
     denials,
+    marked_id,
 )
 from .._shared.spellings import Spellings
 from .._shared.subagents import innermost
 from ..paused import PausedRuns
 
 with needs_extra("pydantic-ai"):
-    from pydantic_ai import FunctionToolset, UsageLimitExceeded
+    from pydantic_ai import FunctionToolset, UsageLimitExceeded, exceptions
     from pydantic_ai.agent import AbstractAgent
     from pydantic_ai.capabilities import ReinjectSystemPrompt
     from pydantic_ai.messages import ModelMessage, ModelMessagesTypeAdapter
@@ -36,10 +40,14 @@ with needs_extra("pydantic-ai"):
     from ._cut_replies import CutReply, RefuseCutReplies
     from ._delegate import delegate
     from ._history import from_steps
+    from ._internals import instructions_of
     from ._mapper import RunMapper
     from ._resuming import EditableFields, Resumed, restore, resume
 
 __all__ = ["delegate", "require_approval", "stream", "to_events", "to_messages"]
+
+# Older releases have only its subclass.
+_OUT_OF_TOKENS: Any = getattr(exceptions, "OutputTokenLimitExceeded", exceptions.IncompleteToolCall)
 
 
 def to_events(
@@ -93,7 +101,8 @@ async def stream(
     answers = await begin_turn(request)
     decisions = list(answers.values())
     steps = read_steps(request, keep_system=keep_system)
-    pause = None if paused is None else Pause(paused, request, _traits(agent))
+    traits = _traits(agent)
+    pause = None if paused is None else Pause(paused, request, traits)
     outputs = browser_outputs(request)
     resumed: Resumed | None
     if answers and pause is not None:
@@ -107,11 +116,14 @@ async def stream(
         if pause is not None:
             await pause.drop_if_left_behind()
         _require_verified(decisions)
+        check_marks(request, decisions, traits)
         said = [step for step in steps if step.role != "system"]
         messages = from_steps(said, Spellings(request.messages), decisions, allow_url)
         resumed = resume(messages, decisions, outputs) if decisions else None
 
     mapper = RunMapper(resumed, subagents=subagents)
+    if pause is None:
+        mapper.new_approval_id = partial(marked_id, traits)
     # Given a history, an agent leaves out its system prompt; or lets one in the history replace it.
     ours = [ReinjectSystemPrompt(), RefuseCutReplies(), EditableFields(mapper.editable)]
     options["capabilities"] = [*ours, *(options.get("capabilities") or ())]
@@ -141,6 +153,9 @@ async def stream(
         except CutReply as cut:
             for event in (*mapper.new_usage(), *cut.ending()):
                 yield event
+        except _OUT_OF_TOKENS:
+            for event in (*mapper.new_usage(), events.done("length")):
+                yield event
         except Exception as error:
             for event in mapper.new_usage():
                 yield event
@@ -165,13 +180,7 @@ def _only_asks_to_go_on(message: ModelMessage) -> bool:
 def _traits(agent: AbstractAgent[Any, Any]) -> Traits:
     own = (toolset for toolset in agent.toolsets if isinstance(toolset, FunctionToolset))
     tools = {name: tool.function for toolset in own for name, tool in toolset.tools.items()}
-    return traits_of(agent.name, _instructions(agent), tools)
-
-
-def _instructions(agent: AbstractAgent[Any, Any]) -> list[object]:
-    """Pydantic AI has no public way to read them outside a run."""
-    given = (*getattr(agent, "_instructions", ()), *getattr(agent, "_system_prompts", ()))
-    return [getattr(each, "instruction", each) for each in given]
+    return traits_of(agent.name, instructions_of(agent), tools)
 
 
 def _require_verified(decisions: Iterable[Decision]) -> None:

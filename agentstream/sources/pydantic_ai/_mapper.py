@@ -1,6 +1,6 @@
 """A Pydantic AI run, event by event."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass
@@ -37,15 +37,16 @@ from pydantic_ai.messages import (
 )
 
 from ... import events
+from ..._approvals.record import new_approval_id
 from ..._wire.arguments import parse_arguments
 from ...events import Event, ProviderMetadata
 from .._shared.crashes import CRASHED, is_crash
 from .._shared.endings import Citations, deferred, stopped, usage
 from .._shared.errors import failed
 from .._shared.fields import mapping, only
-from .._shared.pauses import new_card
 from .._shared.spellings import note_arguments, note_spelling
 from .._shared.subagents import SubagentFilter, within
+from ._cut_replies import stop_reason_of
 from ._history import NAMESPACE, ORIGIN, WITHHELD, text_fields
 from ._resuming import SUBAGENT, PausedRun, Resumed
 
@@ -66,6 +67,7 @@ class RunMapper:
         self._answers = resumed.answers if resumed else []
         self.editable: dict[str, list[str]] = {}
         """The fields that a person may edit, by tool."""
+        self.new_approval_id: Callable[[], str] = new_approval_id
         self._approval_ids: list[str] = []
         self._subagents: dict[str, PausedRun] = {}
         self.result: AgentRunResult[Any] | None = None
@@ -271,7 +273,7 @@ class RunMapper:
         yield from (deferred(id) for id in self._hosted if self._visibility[id] != "private")
         if result.response.state == "incomplete":
             yield failed("stream_truncated")
-        elif reason := result.response.finish_reason:
+        elif reason := stop_reason_of(result.response):
             yield stopped(reason, answered=bool(result.response.text))
         if isinstance(result.output, DeferredToolRequests):
             yield from self._pause(result.output)
@@ -292,9 +294,16 @@ class RunMapper:
                     yield events.tool_call(id, name, {})
                 self.cards += self._sift(id, (within([id], card) for card in subagent["cards"]))
             else:
-                editable = self.editable.get(name, ())
-                self.cards.append(card := new_card(id, name, _input(call), manifest, editable))
-                self._approval_ids.append(str(card["approvalId"]))
+                self._approval_ids.append(approval_id := self.new_approval_id())
+                card = events.approval_request(
+                    id,
+                    name,
+                    _input(call),
+                    approval_id=approval_id,
+                    manifest=manifest,
+                    editable=self.editable.get(name, ()),
+                )
+                self.cards.append(card)
         yield from self.cards
 
 
