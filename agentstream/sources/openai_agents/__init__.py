@@ -4,14 +4,17 @@ import asyncio
 import json
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
+from functools import partial
 from typing import Any, cast
 
 from ..._approvals.errors import not_this_agents
 from ..._base.extras import needs_extra
 from ..._base.iterate import Closing
+from ..._base.log import log
+from ..._base.tasks import run_shielded
 from ..._wire.answers import Decision
 from ..._wire.messages import denial_text
-from ..._wire.request import ChatRequest, context_of
+from ..._wire.request import ChatRequest, context_of, original_of
 from ...events import Event
 from .._shared.attachments import AllowUrl
 from .._shared.conversation import History, messages_of
@@ -27,16 +30,19 @@ from .._shared.subagents import SubagentFilter, innermost
 from ..paused import PausedRuns
 
 with needs_extra("openai-agents"):
-    from agents import Agent, Runner, RunResultStreaming, RunState, Session, UserError
+    from agents import Agent, Runner, RunResultStreaming, RunState, UserError
 
     from ._history import from_messages
     from ._inside_tools import WATCHER, Watcher, relay
+    from ._internals import function_of, tap
     from ._mapper import RunMapper
+    from ._open_step import OpenStep
+    from ._session import ChatSession
 
 __all__ = ["relay", "stream", "to_events", "to_messages"]
 
-# With any of these, the SDK or OpenAI holds the history.
-_OWN_HISTORY = ("session", "conversation_id", "previous_response_id")
+# With either of these, OpenAI holds the history.
+_KEPT_BY_OPENAI = ("conversation_id", "previous_response_id")
 
 
 def to_events(result: RunResultStreaming) -> AsyncGenerator[Event, None]:
@@ -81,26 +87,34 @@ async def stream(
     input: Any
     saved: dict[str, Any] = {}
     pause = Pause(paused, request, _traits(agent))
+    session = None
+    if original_of(request) is not request:  # The application has chosen what the model reads.
+        options |= dict.fromkeys(("session", *_KEPT_BY_OPENAI))
+    if options.get("session") is not None:
+        session = ChatSession(options["session"], request, options.get("context"))
     if answers:
         async with pause.taken(answers) as (kept, decisions):
             saved = json.loads(kept)
             input = await _restore(agent, request, saved, decisions, options.get("context"))
     else:
         await pause.drop_if_left_behind()
-        has_history = any(options.get(name) is not None for name in _OWN_HISTORY)
-        new = request.messages[-1:] if request.continued is None else []
-        input = to_messages(
-            new if has_history else request, keep_system=keep_system, allow_url=allow_url
-        )
-        if options.get("session") is not None and request.trigger == "regenerate-message":
-            await _go_back(options["session"], input)
+        convert = partial(to_messages, keep_system=keep_system, allow_url=allow_url)
+        question = request.messages[-1:] if request.continued is None else []
+        if session is not None:
+            input = await session.begin_turn(convert(request), convert(question))
+        elif any(options.get(name) is not None for name in _KEPT_BY_OPENAI):
+            input = convert(question)
+        else:
+            input = convert(request)
 
     for event in denials(answers.values()):
         yield event
-    watcher = Watcher(options.pop("hooks", None))
+    step = OpenStep(decisions)
+    watcher = Watcher(options.pop("hooks", None), step)
     token = WATCHER.set(watcher)  # The run's task copies it, which is how `relay` finds this run.
     try:
-        result = watcher.result = Runner.run_streamed(agent, input, hooks=watcher, **options)
+        with tap():
+            result = watcher.result = Runner.run_streamed(agent, input, hooks=watcher, **options)
     finally:
         WATCHER.reset(token)
     mapper = RunMapper(result)
@@ -111,9 +125,22 @@ async def stream(
         await pause.keep(list(map(innermost, cards)), text.encode())
 
     sift = SubagentFilter(subagents, decisions)
-    async with aclosing(_events(mapper, result, sift, keep)) as mapped:
-        async for event in mapped:
-            yield event
+    watch = None if session is None else step.read
+    try:
+        async with aclosing(_events(mapper, result, sift, keep, watch)) as mapped:
+            async for event in mapped:
+                yield event
+    except (asyncio.CancelledError, GeneratorExit):
+        if session is not None and result.final_output is None and not result.interruptions:
+            await run_shielded(partial(_save_stopped, session, step))
+        raise
+
+
+async def _save_stopped(session: ChatSession, step: OpenStep) -> None:
+    try:
+        await session.finish_turn(step.items())
+    except Exception:
+        log.exception("The stopped turn could not be added to the session.")
 
 
 async def _events(
@@ -121,10 +148,13 @@ async def _events(
     result: RunResultStreaming,
     sift: SubagentFilter,
     keep: Callable[[list[Event], Json], Awaitable[None]] | None = None,
+    watch: Callable[[Any], None] | None = None,
 ) -> AsyncGenerator[Event, None]:
     items = cast(AsyncGenerator[Any, None], result.stream_events())
     try:
         async for item in items:
+            if watch:
+                watch(item)
             for event in sift(mapper.feed(item)):
                 yield event
                 if event["type"] == "error":
@@ -161,9 +191,7 @@ async def _stop(result: RunResultStreaming) -> None:
 
 def _traits(agent: Agent[Any]) -> Traits:
     """The SDK checks the name itself, and lets a run resume from the agent it was handed to."""
-    tools = {
-        f"{agent.name}.{tool.name}": getattr(tool, "__wrapped__", None) for tool in agent.tools
-    }
+    tools = {f"{agent.name}.{tool.name}": function_of(tool) for tool in agent.tools}
     return traits_of("any", (), tools)
 
 
@@ -184,13 +212,3 @@ async def _restore(
         else:
             state.reject(item, rejection_message=denial_text(decision.reason))
     return state
-
-
-async def _go_back(session: Session, asked: list[Any]) -> None:
-    """Take the message that is asked again out of the session, with all that followed it."""
-    items = await session.get_items()
-    for count, item in enumerate(reversed(items), 1):
-        if [item] == asked:
-            for _ in range(count):
-                await session.pop_item()
-            return

@@ -6,6 +6,10 @@ from typing import Any, NamedTuple
 
 from agents import AgentToolStreamEvent, RunHooks, RunResultStreaming
 
+from ._cut_replies import objection_to_calls
+from ._internals import add_to_stream, custom_data_of, is_mcp_error, raise_after_stream
+from ._open_step import OpenStep
+
 
 class Spent(NamedTuple):
     """The tokens of the whole run so far, with those of its sub-agents."""
@@ -18,6 +22,7 @@ class Spent(NamedTuple):
 class Ended:
     call_id: str
     output: Any
+    is_mcp_error: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,24 +35,33 @@ class Watcher(RunHooks[Any]):
 
     result: RunResultStreaming
 
-    def __init__(self, hooks: RunHooks[Any] | None) -> None:
-        self._hooks = hooks or RunHooks()
+    def __init__(self, hooks: RunHooks[Any] | None, step: OpenStep) -> None:
+        self._hooks, self._step = hooks or RunHooks(), step
         for name in dir(RunHooks):
-            if name.startswith("on_") and name != "on_tool_end":
+            if name.startswith("on_") and name not in vars(Watcher):
                 setattr(self, name, getattr(self._hooks, name))
+
+    async def on_llm_start(self, *arguments: Any, **options: Any) -> None:
+        self._step.begin()
+        await self._hooks.on_llm_start(*arguments, **options)
+
+    async def on_llm_end(self, context: Any, agent: Any, response: Any) -> None:
+        await self._hooks.on_llm_end(context, agent, response)
+        if error := objection_to_calls(response):
+            raise_after_stream(error)
+        self._step.reply(response)
 
     async def on_tool_end(self, context: Any, agent: Any, tool: Any, result: object) -> None:
         await self._hooks.on_tool_end(context, agent, tool, result)
         # An agent that waits for approval also ends, with None.
         if result is not None and (id := getattr(context, "tool_call_id", None)):
-            self.add(Ended(id, result))
+            self._step.settle(id, result)
+            self.add(Ended(id, result, is_mcp_error(custom_data_of(context))))
 
     def add(self, item: Ended | Relayed) -> None:
-        # Only the SDK's own queue keeps these in order with the model's events.
-        queue: Any = self.result._event_queue
         usage = self.result.context_wrapper.usage
-        queue.put_nowait(Spent(usage.input_tokens, usage.output_tokens))
-        queue.put_nowait(item)
+        add_to_stream(self.result, Spent(usage.input_tokens, usage.output_tokens))
+        add_to_stream(self.result, item)
 
 
 WATCHER = ContextVar[Watcher | None]("agentstream_watcher", default=None)

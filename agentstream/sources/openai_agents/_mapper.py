@@ -1,11 +1,12 @@
 """A run of the OpenAI Agents SDK: the model's own events, and the items that the SDK adds."""
 
 import json
-import re
 from collections.abc import Iterator
 from typing import Any
 
 from agents import (
+    AgentUpdatedStreamEvent,
+    HandoffCallItem,
     HandoffOutputItem,
     MaxTurnsExceeded,
     MCPApprovalResponseItem,
@@ -24,22 +25,24 @@ from ..._base.errors import STEPS, limit_reached
 from ..._wire.answers import Decision, is_subagents
 from ..._wire.arguments import parse_arguments
 from ...events import Event
-from .._shared.crashes import CRASHED, is_crash
+from .._shared.crashes import CRASHED
 from .._shared.endings import usage
 from .._shared.errors import as_event, failed
-from .._shared.fields import Json, as_sent, string
+from .._shared.fields import Json, as_sent, mapping, string
 from .._shared.pauses import new_card
 from .._shared.spellings import note_arguments, note_spelling
 from .._shared.subagents import Path, within
 from ..openai_responses._mapper import ResponsesMapper
 from ._converted import Converted
+from ._cut_replies import CutCall
 from ._inside_tools import Ended, Relayed, Spent
+from ._internals import is_mcp_error
 from ._nesting import paths_of_interruptions, waiting_calls
+from ._results import result_of
 
-# The SDK reports a denial or a failure as an output. Only its wording tells them apart.
-_DENIAL = "Tool execution was not approved."
-_FAILURE = re.compile(r"An error occurred while running the tool\.|Tool '.+' timed out after .+")
-_CUT_OFF = re.compile(r"stream ended before")
+# The SDK has one type of error for all that a model does wrong.
+_CUT_OFF = "stream ended before"
+_OUT_OF_TOKENS = "terminated with finish_reason='length'"
 
 
 class AgentMapper:
@@ -51,17 +54,23 @@ class AgentMapper:
         self.calls: dict[Any, events.ToolCall] = {}
         self.manifests: dict[Any, Any] = {}
         self.stop_reason: str | None = None
+        self.was_cut = False
+        """The last reply was cut off or refused, for which the SDK may raise."""
+        self._handoffs: list[str] = []
         self.subagents: dict[str, AgentMapper] = {}
         self._responses = ResponsesMapper()
         self._converted = Converted()
 
     def feed(self, event: Any) -> Iterator[Event]:
         if isinstance(event, RawResponsesStreamEvent):
+            self.was_cut = getattr(event.data, "type", None) == "response.incomplete"
             mapped = list(self._converted.annotate(event.data, self._responses.feed(event.data)))
         elif isinstance(event, RunItemStreamEvent):
-            mapped = list(_item(event.item))
+            mapped = list(self._item(event.item))
+        elif isinstance(event, AgentUpdatedStreamEvent):
+            mapped = list(self._hand_off(event.new_agent.name))
         elif isinstance(event, Ended) and self._runs_beside_another(event.call_id):
-            mapped = [_result(event.call_id, event.output)]
+            mapped = [self._result(event.call_id, event.output, event.is_mcp_error)]
         else:
             return
         for each in mapped:
@@ -81,6 +90,36 @@ class AgentMapper:
         call = self.calls.get(id)
         is_ours = call is not None and (call["name"], call.get("input")) == (name, input)
         return (id,) if is_ours and id not in self.settled else None
+
+    def _item(self, item: Any) -> Iterator[Event]:
+        raw = as_sent(item.raw_item)
+        if isinstance(item, ToolCallOutputItem) and item.call_id:
+            is_flagged = raw.get("status") == "failed" or is_mcp_error(item.custom_data)
+            yield (result := self._result(item.call_id, item.output, is_flagged))
+            # Of any other object the model reads the `repr`, which may hold what the page must not.
+            if result.get("output") is not CRASHED and _is_json(item.output):
+                read = string(raw.get("output"))
+                yield from note_spelling(item.call_id, item.output, read, "python")
+        elif isinstance(item, ToolCallItem) and raw.get("type") == "function_call":
+            yield from note_arguments(raw["call_id"], string(raw.get("arguments")), "compact")
+        elif isinstance(item, HandoffCallItem):
+            self._handoffs.append(raw["call_id"])
+        elif isinstance(item, HandoffOutputItem):
+            output = {"agent": item.target_agent.name}
+            yield events.tool_result(raw["call_id"], output)
+            yield from note_spelling(raw["call_id"], output, string(raw.get("output")), "python")
+        elif isinstance(item, MCPApprovalResponseItem) and not raw["approve"]:
+            yield events.tool_result(raw["approval_request_id"], denied=True)
+
+    def _result(self, id: str, output: Any, is_flagged: bool) -> Event:
+        name = string(mapping(self.calls.get(id)).get("name"))
+        return result_of(id, name, output, is_flagged=is_flagged)
+
+    def _hand_off(self, agent: str) -> Iterator[Event]:
+        """A handoff's `input_filter` may have taken its result out of the stream."""
+        handoffs, self._handoffs = self._handoffs, []
+        if handoffs and handoffs[0] not in self.settled:
+            yield events.tool_result(handoffs[0], {"agent": agent})
 
     def _runs_beside_another(self, id: str) -> bool:
         """Alone, a call's own item follows at once."""
@@ -181,9 +220,12 @@ class RunMapper:
             return as_event(limit_reached(STEPS))
         if not isinstance(error, ModelBehaviorError):
             return None
-        if self._main.stop_reason == "max_output_tokens":
+        if self._main.was_cut:
             return events.done(self._main.stop_reason)
-        return failed("stream_truncated") if _CUT_OFF.search(str(error)) else None
+        if _OUT_OF_TOKENS in str(error):
+            return events.done("length")
+        is_cut_off = isinstance(error, CutCall) or _CUT_OFF in str(error)
+        return failed("stream_truncated") if is_cut_off else None
 
     def usage_of_sub_agents(self) -> Iterator[Event]:
         total = self._result.context_wrapper.usage
@@ -224,38 +266,9 @@ def _identify(item: ToolApprovalItem, call: events.ToolCall | None) -> tuple[str
     return id, call["name"], call.get("input")
 
 
-def _result(id: str, output: Any, *, has_failed: bool = False) -> Event:
-    if is_crash(output):
-        return events.tool_result(id, CRASHED, is_error=True)
-    text = string(output)
-    is_error = has_failed or bool(_FAILURE.fullmatch(text))
-    return events.tool_result(id, output, is_error=is_error or None, denied=text == _DENIAL or None)
-
-
 def _is_json(value: Any) -> bool:
     try:
         json.dumps(value)
     except (TypeError, ValueError, RecursionError):
         return False
     return True
-
-
-def _item(item: Any) -> Iterator[Event]:
-    if isinstance(item, ToolCallOutputItem) and item.call_id:
-        has_failed = as_sent(item.raw_item).get("status") == "failed"
-        yield _result(item.call_id, item.output, has_failed=has_failed)
-        if is_crash(item.output):
-            return
-        # Of any other object the model reads the `repr`, which may hold what the page must not.
-        if _is_json(item.output) and (read := string(as_sent(item.raw_item).get("output"))):
-            yield from note_spelling(item.call_id, item.output, read, "python")
-    elif isinstance(item, ToolCallItem):
-        call = as_sent(item.raw_item)
-        if call.get("type") == "function_call":
-            yield from note_arguments(call["call_id"], string(call.get("arguments")), "compact")
-    elif isinstance(item, HandoffOutputItem):
-        raw, output = as_sent(item.raw_item), {"agent": item.target_agent.name}
-        yield events.tool_result(raw["call_id"], output)
-        yield from note_spelling(raw["call_id"], output, string(raw.get("output")), "python")
-    elif isinstance(item, MCPApprovalResponseItem) and not item.raw_item["approve"]:
-        yield events.tool_result(item.raw_item["approval_request_id"], denied=True)
