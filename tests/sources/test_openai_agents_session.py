@@ -86,12 +86,14 @@ async def test_an_edit_reaches_past_a_sessions_window(chat_of):
 
 
 async def test_what_the_application_adds_stays(chat_of):
-    scripted, session = Scripted("One.", "Two."), SQLiteSession("chat")
+    scripted, session = Scripted("One.", "Two.", "Three."), SQLiteSession("chat")
     await session.add_items([{"role": "user", "content": "I am Ann."}])
     await (chat := chat_of(scripted, session)).send("A")
     await session.add_items([{"role": role, "content": "Note."} for role in ("assistant", "user")])
     await chat.send("B")
     assert said(scripted) == ["I am Ann.", "A", "One.", "Note.", "Note.", "B"]
+    await chat.send("No", message_id=chat.messages[0]["id"])
+    assert said(scripted) == ["I am Ann.", "No"]
 
 
 async def test_a_page_cannot_put_anything_in():

@@ -32,6 +32,7 @@ from .._shared.conversation import GO_ON, NO_REPLY, Step, read_steps
 from .._shared.errors import invalid_request
 from .._shared.identity import NAME_IT, is_named_after, is_same_agent, lasting
 from .._shared.pauses import browser_outputs
+from .._shared.refused import first_turn_to_rewrite
 from .._shared.spellings import Spellings
 from ._history import from_steps, messages_in, unanswered_calls
 from ._internals import Graph, returned_by_tasks
@@ -61,6 +62,10 @@ class Thread:
         self._request, self._loan = original_of(request), loan
         self._chosen = None if self._request is request else request
         """The request as `with_messages` made it."""
+        self._root: RunnableConfig = {
+            "configurable": {**config["configurable"], "checkpoint_ns": ""}
+        }
+        """The whole thread, also after `config` has been pointed at one of its checkpoints."""
         self._cards: list[ApprovalRequest] = []
         context = context_of(request)
         self._is_trusted = context.is_trusted
@@ -139,6 +144,16 @@ class Thread:
                 latest = await self._go_back(id) or latest
             self.config["metadata"] = {**self.config.get("metadata", {}), _USER_MESSAGE: id}
 
+        refused = None if self._chosen else first_turn_to_rewrite(request.messages)
+        if refused is not None and refused < seen:
+            return await self._rewrite(refused, latest, keep_system, allow_url)
+        return await self._missing(latest, seen, keep_system, allow_url)
+
+    async def _missing(
+        self, latest: StateSnapshot, seen: int, keep_system: bool, allow_url: AllowUrl
+    ) -> list[BaseMessage]:
+        """What to add to a state that has the chat's first `seen` messages."""
+        request = self._request
         # New input discards what a half-finished step has written, as a checkpoint's id does here.
         saved = await self.graph.aget_state(latest.config)
         held, spellings = messages_in(saved.values), Spellings(request.messages)
@@ -155,6 +170,24 @@ class Thread:
         ends_on_text = isinstance((added or held)[-1], AIMessage)
         return [*added, HumanMessage(GO_ON.text)] if ends_on_text else added
 
+    async def _rewrite(
+        self, start: int, latest: StateSnapshot, keep_system: bool, allow_url: AllowUrl
+    ) -> list[BaseMessage]:
+        """The chat's messages from `start` replace the thread's. Its other state stays."""
+        before = await self._before(str(self._request.messages[start].get("id")))
+        if before is None:
+            before, start = await self._before(None), 0
+        if before is None:  # The thread has had no turn.
+            return await self._missing(latest, 0, keep_system, allow_url)
+        missing = await self._missing(before, start, keep_system, allow_url)
+        if not _can_remove(self.graph):
+            self._fork(before)
+            return missing
+        held = messages_in((await self.graph.aget_state(before.config)).values)
+        removed = {each.id for each in missing if isinstance(each, RemoveMessage)}
+        kept = (each for each in (*held, *missing) if each.id not in removed)
+        return [RemoveMessage(REMOVE_ALL_MESSAGES), *kept]
+
     async def _follow_history(self, latest: StateSnapshot, seen: int) -> tuple[StateSnapshot, int]:
         """Go to the last state that is part of this history, and count the messages that it has.
 
@@ -170,10 +203,7 @@ class Thread:
 
         if count(latest):
             return latest, count(latest)
-        root: RunnableConfig = {
-            "configurable": {**self.config["configurable"], "checkpoint_ns": ""}
-        }
-        states = [state async for state in self.graph.aget_state_history(root)]
+        states = [state async for state in self.graph.aget_state_history(self._root)]
         # What the application wrote between two turns has no mark, and goes with the earlier one.
         place = latest
         for state, earlier in zip_longest(states, states[1:]):
@@ -211,12 +241,14 @@ class Thread:
 
     async def _go_back(self, message_id: str) -> StateSnapshot | None:
         """To just before that message; or to the start, if it came with a page's history."""
-        inputs = {"source": "input"}
-        for filter in ({**inputs, _USER_MESSAGE: message_id}, inputs):
-            found = [s async for s in self.graph.aget_state_history(self.config, filter=filter)]
-            if found:
-                return self._fork(found[-1])
-        return None
+        state = await self._before(message_id) or await self._before(None)
+        return self._fork(state) if state else None
+
+    async def _before(self, message_id: str | None) -> StateSnapshot | None:
+        """The state that this message's turn began from, or with None the first turn."""
+        filter = {"source": "input"} | ({_USER_MESSAGE: message_id} if message_id else {})
+        found = [state async for state in self.graph.aget_state_history(self._root, filter=filter)]
+        return found[-1] if found else None
 
     def _fork(self, state: StateSnapshot) -> StateSnapshot:
         self.config["configurable"] = self.config["configurable"] | state.config["configurable"]

@@ -1,7 +1,7 @@
 """Keeps a `session` in step with the chat, across a Stop, an edit and a change of version.
 
 A session's items have no ids, so its turns are matched with the chat's by their questions. A page
-can only take turns out of a session. Only the server's own copy of the chat can put any in.
+can only ask questions and take turns out. Only the server's own copy of the chat can add answers.
 """
 
 import inspect
@@ -21,6 +21,7 @@ from ..._wire.request import ChatRequest, context_of
 from .._shared.conversation import GO_ON, NO_REPLY
 from .._shared.fields import Json, mappings, string
 from .._shared.identity import is_named_after
+from .._shared.refused import first_turn_to_rewrite
 
 _starts = Expiring[int](max_entries=100_000)
 """How many turns a session had before a chat's first. It may be a user's, and outlast a chat."""
@@ -70,14 +71,20 @@ class ChatSession:
             past.pop()
         held = _turns(items)
         start = self._start(held, is_first=not past)
-        kept, known = self._agreed(held, past, start, question)
+        good = self._before_refused(past, is_asking=bool(question))
+        goes_back = self._goes_back or len(good) < len(past)
+        kept, known = self._agreed(held, good, start, question, goes_back=goes_back)
+        if past and not good and start is None:
+            kept = min(kept, max(len(held) - len(past), 0))
         end = held[kept].start if kept < len(held) else len(items)
-        missing = [item for turn in past[known:] for item in turn.items]
         if any(map(_is_compaction, items[end:])):  # The answers before it would be lost with it.
-            end, missing = 0, [item for turn in past for item in turn.items]
+            end, known = 0, 0
+        if self._is_trusted:
+            missing = [item for turn in past[known:] for item in turn.items]
+        else:
+            missing = _as_texts(past[len(good) :], held[kept:])
         if missing and _is_filler(missing[-1]):
             missing.pop()
-        missing = missing if self._is_trusted else []
         for _ in items[end:]:
             await self._session.pop_item(**self._scope)
         await self._add(missing)
@@ -95,13 +102,28 @@ class ChatSession:
         paired = (i for i in step if "output" not in i or ("function_call", i["call_id"]) in known)
         await self._add([item for item in paired if _identity(item) not in saved])
 
+    def _before_refused(self, past: list[_Turn], *, is_asking: bool) -> list[_Turn]:
+        """The turns before the first that the session must get anew."""
+        messages = self._request.messages[: -1 if is_asking else None]
+        first = first_turn_to_rewrite(messages)
+        if first is None:
+            return past
+        rewritten = sum(message["role"] == "user" for message in messages[first:])
+        return past[: max(len(past) - rewritten, 0)]
+
     def _agreed(
-        self, held: list[_Turn], past: list[_Turn], start: int | None, question: list[Json]
+        self,
+        held: list[_Turn],
+        past: list[_Turn],
+        start: int | None,
+        question: list[Json],
+        *,
+        goes_back: bool,
     ) -> tuple[int, int]:
         """How many of the session's turns stay, and how many of the chat's it then has."""
-        if not (self._is_trusted or self._goes_back):
+        if not (self._is_trusted or goes_back):
             return len(held), len(past)
-        pairs = _pairs(held[:-1] if self._goes_back and start is None else held, past, start)
+        pairs = _pairs(held[:-1] if goes_back and start is None else held, past, start)
         compacted = max(
             (n for n, turn in enumerate(held) if any(map(_is_compaction, turn.items))), default=-1
         )
@@ -112,7 +134,7 @@ class ChatSession:
             if self._is_trusted and at > compacted and not held[at].has_answer_of(past[index]):
                 return at, index
             kept, known = at + 1, index + 1
-        if known and known == len(past) and not self._goes_back:
+        if known and known == len(past) and not goes_back:
             return len(held), known
         if kept is not None and (self._is_trusted or known == len(past)):
             return kept, known
@@ -128,15 +150,15 @@ class ChatSession:
     def _start(self, held: list[_Turn], *, is_first: bool) -> int | None:
         """The session's turn at which this chat begins, if that is known."""
         home, messages = context_of(self._request).home, self._request.messages
-        if self._is_trusted and self._is_own:
-            # What an application puts in to begin with has no answer. A deleted chat's turns have.
-            answered = (n for n, turn in enumerate(held) if turn.items[1:])
-            return next(answered, len(held)) if is_first and not self._goes_back else 0
         chat = home.key if home and self._is_trusted else [m.get("id") for m in messages[:1]]
         key = dumps([self._session.session_id, self._request.chat_id, chat]).decode()
+        is_alone, latest = self._is_trusted and self._is_own, len(held)
+        if is_alone:
+            # What an application puts in to begin with has no answer. A deleted chat's turns have.
+            latest = next((n for n, turn in enumerate(held) if turn.items[1:]), latest)
         if is_first and not self._goes_back:
-            _starts.put(key, len(held), len(key))
-        return _starts.peek(key)
+            _starts.put(key, latest, len(key))
+        return min(_starts.peek(key) or 0, latest) if is_alone else _starts.peek(key)
 
     @property
     def _is_own(self) -> bool:
@@ -178,6 +200,16 @@ def _turns(items: Iterable[Json]) -> list[_Turn]:
         elif turns:
             turns[-1].items.append(item)
     return turns
+
+
+def _as_texts(shown: list[_Turn], held: list[_Turn]) -> list[Json]:
+    """The page's questions, each with the text of the answer that the session had."""
+    items: list[Json] = []
+    for number, turn in enumerate(shown):
+        own = held[number].items if number < len(held) else []
+        said = "\n\n".join(_text(item) for item in own if item.get("role") == "assistant")
+        items += [turn.items[0], {"role": "assistant", "content": said or NO_REPLY.text}]
+    return items
 
 
 def _pairs(held: list[_Turn], past: list[_Turn], start: int | None) -> list[tuple[int, int]]:

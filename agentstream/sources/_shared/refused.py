@@ -1,0 +1,25 @@
+"""A thread or a session holds its own copy of a part that a provider has refused."""
+
+from collections.abc import Sequence
+
+from ..._wire.parts import UIMessage
+from .fields import mapping, mappings
+
+
+def first_turn_to_rewrite(messages: Sequence[UIMessage]) -> int | None:
+    """The index of its question, if the last answer changed which parts the model goes without."""
+    answers = (mapping(each.get("metadata")) for each in messages if each["role"] == "assistant")
+    lists = [metadata.get("leftOut") for metadata in answers]
+    if not lists or lists[-1] is None:
+        return None
+    # An earlier list names the parts that come back, since they were not the cause.
+    marks = [mark for each in lists for mark in mappings(each)]
+    if any(mark.get("kind") == "reasoning" for mark in marks):
+        return 0  # That mark stands for all the reasoning before it.
+    ids, question = [mark.get("messageId") for mark in marks], 0
+    for index, message in enumerate(messages):
+        if message["role"] == "user":
+            question = index
+        if message.get("id") in ids:
+            return question
+    return None
