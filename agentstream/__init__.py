@@ -21,6 +21,7 @@ _NAMES = {
     "_translator": "Outcome reduce_events",
     "_turn.streams": "sse_stream ui_message_stream",
     "_turn.turn": "OnFinish",
+    "_agent.arguments": "Preview",
     "_agent.config": "Agent RunConfig",
     "_agent.input": "RunInput",
     "_agent.interaction": "Answer Interaction Question ask_in_page",

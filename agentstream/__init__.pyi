@@ -1,6 +1,7 @@
 """The names that `__init__.py` loads on first use, for type checkers and editors."""
 
 from . import events as events
+from ._agent.arguments import Preview as Preview
 from ._agent.config import Agent as Agent, RunConfig as RunConfig
 from ._agent.input import RunInput as RunInput
 from ._agent.interaction import (

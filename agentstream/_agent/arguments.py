@@ -2,28 +2,46 @@
 
 import inspect
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from inspect import Parameter
 from itertools import islice
 from types import NoneType, UnionType
-from typing import Any, Union, get_args, get_origin
+from typing import Any, Generic, TypeVar, Union, get_args, get_origin
 
 from .._base.errors import ToolError
 from .notes import Notes
 
 _MOST_PROBLEMS = 20
 
+T = TypeVar("T")
+
 
 class GivenToTools:
     """The base of `Run`. A parameter of this type is filled in, and hidden from the model."""
 
 
+@dataclass(frozen=True)
+class Preview(Generic[T]):
+    """A manifest, and the data that it was built from. A tool's `manifest` function may return one.
+
+    A parameter of the tool with this type is hidden from the model. It gets the `Preview` whose
+    manifest was just found equal to the approved one, so the tool need not read anything again.
+    """
+
+    manifest: Any
+    data: T
+    """It stays on the server, and is never stored."""
+
+
 class Arguments:
     def __init__(
-        self, tool_name: str, schema: dict[str, Any], for_run: list[str], note: bool | str
+        self, tool_name: str, schema: dict[str, Any], hints: dict[str, Any], note: bool | str
     ) -> None:
+        """`hints` are the types of the function's parameters."""
         self.schema = schema
         self.names = list(schema.get("properties", ()))
-        self.for_run = for_run
+        self.for_run = [name for name, hint in hints.items() if _is_a(hint, GivenToTools)]
+        self.for_preview = [name for name, hint in hints.items() if _is_a(hint, Preview)]
         self.notes = Notes(schema, note)
         self._tool_name = tool_name
 
@@ -60,7 +78,12 @@ class Arguments:
         return {name: value for name, value in arguments.items() if name in parameters}
 
 
-def is_run(hint: Any) -> bool:
-    """`Run`, or `Run | None`."""
+def is_filled_in(hint: Any) -> bool:
+    return _is_a(hint, GivenToTools) or _is_a(hint, Preview)
+
+
+def _is_a(hint: Any, base: type) -> bool:
+    """Also with type arguments, and with `| None`."""
     kinds = set(get_args(hint)) - {NoneType} if get_origin(hint) in (Union, UnionType) else [hint]
-    return all(isinstance(kind, type) and issubclass(kind, GivenToTools) for kind in kinds)
+    classes = (get_origin(kind) or kind for kind in kinds)
+    return all(isinstance(each, type) and issubclass(each, base) for each in classes)

@@ -26,6 +26,7 @@ from .._wire.answers import (
 )
 from .._wire.context import TurnContext
 from .._wire.messages import as_object, denial_text
+from .arguments import Preview
 from .interaction import Answerer
 from .lazy import read_lazy_result
 from .names import has_mark, is_frameworks_card, is_tools_card, marked_approval_id
@@ -150,7 +151,10 @@ class Caller:
             if tool.is_in_browser:
                 self.for_browser.append(events.browser_call(call.call_id, call.name, call.input))
                 return
-            while pending := await self._gate(tool, call, arguments, decision):
+            while isinstance(
+                verdict := await self._gate(tool, call, arguments, decision), PendingApproval
+            ):
+                pending = verdict
                 card = events.approval_request(
                     call.call_id,
                     call.name,
@@ -177,6 +181,7 @@ class Caller:
                 if decision.edits:
                     call = replace(call, input={**call.input, **decision.edits})
                     arguments = self._arguments(tool, call, decision)
+            arguments |= dict.fromkeys(tool.arguments.for_preview, verdict)
             async with aclosing(self._execute(tool, call, arguments)) as outputs:
                 async for event in outputs:
                     yield event
@@ -201,19 +206,28 @@ class Caller:
         call: ToolCall,
         arguments: dict[str, Any],
         decision: Decision | None,
-    ) -> PendingApproval | None:
-        """The card that must be answered before the call may run."""
+    ) -> PendingApproval | Preview[Any]:
+        """The card that must be answered before the call may run, or else what it runs with."""
 
         async def ask(hook: Hook) -> Any:
             return await call_slow(hook, **tool.arguments.for_hook(hook, arguments))
 
+        async def build() -> Preview[Any]:
+            built = await ask(tool.manifest) if tool.manifest else None
+            if isinstance(built, Preview):
+                return built
+            if tool.arguments.for_preview:
+                raise TypeError(f"{call.name} takes a Preview, but its manifest function gave none")
+            return Preview(built, None)
+
         gate = tool.needs_approval
         if decision is None and not (await ask(gate) if callable(gate) else gate):
-            return None
+            return await build() if tool.arguments.for_preview else Preview(None, None)
         # Built again after the answer: what was approved may no longer be what would happen.
-        manifest = plain(await ask(tool.manifest), self._limits) if tool.manifest else None
+        preview = await build()
+        manifest = plain(preview.manifest, self._limits)
         if decision and decision.verified and showed(decision, manifest, self._limits):
-            return None
+            return preview
         input = plain(call.input, self._limits)
         return PendingApproval(
             call.call_id, marked_approval_id(self._marks[call.name]), call.name, input, manifest

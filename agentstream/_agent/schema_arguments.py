@@ -14,7 +14,7 @@ from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012, specification_with
 
 from .._base.json_schema import rewritten
-from .arguments import Arguments, is_run
+from .arguments import Arguments
 from .patterns import with_python_patterns
 
 _LONGEST_PROBLEM = 300
@@ -44,7 +44,7 @@ class SchemaArguments(Arguments):
             raise ValueError(f"{tool_name}: input_schema refers to {dangling}, which it lacks")
         # With an empty registry, a `$ref` to a URL is never fetched.
         self._validator = kind(checked, registry=Registry())
-        super().__init__(tool_name, schema, _run_parameters(function), note)
+        super().__init__(tool_name, schema, _hints(function), note)
 
     def _checked(self, input: dict[str, Any]) -> dict[str, Any]:
         if not self._validator.is_valid(input):
@@ -67,8 +67,8 @@ def _dangling(schema: Resource[Any], resolver: Any) -> Iterator[str]:
         yield from _dangling(inner, resolver.in_subresource(inner))
 
 
-def _run_parameters(function: Callable[..., Any]) -> list[str]:
+def _hints(function: Callable[..., Any]) -> dict[str, Any]:
     with suppress(NameError, TypeError):  # Its annotations need not make sense to us.
         hints = get_type_hints(getattr(function, "func", function))
-        return [name for name in inspect.signature(function).parameters if is_run(hints.get(name))]
-    return []
+        return {name: hints.get(name) for name in inspect.signature(function).parameters}
+    return {}

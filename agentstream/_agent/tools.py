@@ -79,6 +79,8 @@ class Tool(Generic[P, R]):
         )
         if unknown := set(spec.editable).difference(spec.arguments.names):
             raise ValueError(f"{self.name} has no argument {min(unknown)!r} to make editable")
+        if spec.arguments.for_preview and manifest is None:
+            raise TypeError(f"{self.name} takes a Preview, so it needs a manifest function")
         for hook in filter(callable, (spec.needs_approval, manifest)):
             spec.arguments.check_hook(hook)
 
@@ -164,7 +166,8 @@ def tool(function: Any = None, /, **options: Any) -> Any:
     `needs_approval` pauses a call until a person answers, and is on by default if there is a
     `manifest` to show them. `note` lets the model describe each call: `True` adds the field
     `description` at the top level, and a parameter's name adds it inside that object. `editable`
-    names the arguments that a person may change before approving.
+    names the arguments that a person may change before approving. If `manifest` returns a
+    `Preview`, a parameter of that type gets it.
 
     Of a generator, each value is a preliminary output, and the last is the result.
     """

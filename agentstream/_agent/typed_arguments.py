@@ -11,19 +11,19 @@ from typing import Annotated, Any, get_type_hints
 
 import pydantic
 
-from .arguments import Arguments, is_run
+from .arguments import Arguments, is_filled_in
 
 _BY_NAME = (Parameter.POSITIONAL_OR_KEYWORD, Parameter.KEYWORD_ONLY)
 
 
 class TypedArguments(Arguments):
     def __init__(self, tool_name: str, function: Callable[..., Any], note: bool | str) -> None:
-        for_run: list[str] = []
+        filled_in: dict[str, Any] = {}
         self._names: dict[str, str] = {}
         fields: dict[str, Any] = {}
         for name, parameter, hint in _parameters(tool_name, function):
-            if is_run(hint):
-                for_run.append(name)
+            if is_filled_in(hint):
+                filled_in[name] = hint
                 continue
             # Under an alias, since names such as `schema` and `json` are taken on a model.
             field = f"field_{len(fields)}"
@@ -34,7 +34,7 @@ class TypedArguments(Arguments):
         self._model: type[pydantic.BaseModel] = pydantic.create_model(
             tool_name, __config__=config, **fields
         )
-        super().__init__(tool_name, self._model.model_json_schema(), for_run, note)
+        super().__init__(tool_name, self._model.model_json_schema(), filled_in, note)
 
     def _checked(self, input: dict[str, Any]) -> dict[str, Any]:
         try:
