@@ -137,8 +137,7 @@ export type AttachmentDeliveryData = {
 };
 
 /** Transient. The page lacks messages of this chat, and should load it again. */
-export type ChatChangedData = {
-};
+export type ChatChangedData = Record<string, never>;
 
 export type InputRequestData = unknown;
 

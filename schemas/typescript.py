@@ -1,4 +1,4 @@
-"""Write `agentstream.d.ts` from the JSON Schemas in this folder. Run it with `make schemas`."""
+"""Write the TypeScript types from the JSON Schemas in this folder. Run it with `make schemas`."""
 
 import json
 from pathlib import Path
@@ -7,7 +7,8 @@ from typing import Any
 Schema = dict[str, Any]
 
 FOLDER = Path(__file__).parent
-TARGET = FOLDER / "agentstream.d.ts"
+# One for the wheel, and one for the npm package.
+TARGETS = [FOLDER / "agentstream.d.ts", FOLDER.parent / "client/src/generated.ts"]
 SCALARS = {"integer": "number"}
 # Fields that take any JSON, and whose shape only the application knows.
 PARAMETERS = {"manifest": "TManifest"}
@@ -32,6 +33,8 @@ def type_of(schema: Schema, indent: str = "") -> str:
             return " | ".join(type_of(schema | {"type": name}, indent) for name in names)
         case "array":
             return f"Array<{type_of(schema['items'], indent)}>"
+        case "object" if schema.get("properties") == {}:
+            return "Record<string, never>"
         case "object" if "properties" not in schema:
             return f"Record<string, {type_of(schema.get('additionalProperties', {}), indent)}>"
         case "object":
@@ -100,4 +103,5 @@ def generate() -> str:
 
 
 if __name__ == "__main__":
-    TARGET.write_text(generate(), encoding="utf-8", newline="\n")
+    for target in TARGETS:
+        target.write_text(generate(), encoding="utf-8", newline="\n")

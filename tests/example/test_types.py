@@ -23,7 +23,8 @@ def built():
 
 
 def test_the_types_match_the_schemas():
-    assert typescript.TARGET.read_text(encoding="utf-8") == typescript.generate(), "`make schemas`"
+    for target in typescript.TARGETS:
+        assert target.read_text(encoding="utf-8") == typescript.generate(), "`make schemas`"
 
 
 def test_a_built_manifest_fits_its_schema(built):
@@ -33,7 +34,7 @@ def test_a_built_manifest_fits_its_schema(built):
 
 
 def test_the_compiler_takes_real_data_and_refuses_wrong_data(built, tmp_path):
-    (tmp_path / "agentstream.d.ts").write_bytes(typescript.TARGET.read_bytes())
+    (tmp_path / "agentstream.d.ts").write_bytes(typescript.TARGETS[0].read_bytes())
     (tmp_path / "page.ts").write_text(f"""
         import type {{ AgentDataParts, AgentMetadata, Manifest }} from "./agentstream";
 
