@@ -10,14 +10,14 @@ PEERS := .venv-peers/.installed
 CHAT := .venv/.chat-installed
 PAGE := examples/chat/page
 # Each has a package.json. `make lock` pins them all, and `make setup` installs them all.
-NPM_FOLDERS := tests/client $(PAGE)
+NPM_FOLDERS := tests/client client $(PAGE)
 
-.PHONY: chat check test compat lock lint bench bench-docs fuzz demo golden schemas setup programs
+.PHONY: chat check test compat lock lint lint-client bench bench-docs fuzz demo golden schemas setup programs
 
 # Many tests start a Python of their own, which would compile the SDKs again without bytecode.
 test: export PYTHONDONTWRITEBYTECODE =
 test:
-	@$(MAKE) --no-print-directory --jobs 4 lint setup
+	@$(MAKE) --no-print-directory --jobs 4 lint lint-client setup
 	$(BIN)/pytest -n 3 --dist loadfile
 
 check: export PYTHONDONTWRITEBYTECODE =
@@ -28,6 +28,9 @@ lint: $(DEV)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+
+lint-client: client/node_modules/.installed tests/client/node_modules/.installed
+	cd client && npm run --silent lint
 
 bench: $(PEERS) programs
 	.venv-peers/bin/python -m benchmarks --peers $(BENCH)
@@ -97,6 +100,13 @@ $(CHAT): pyproject.toml Makefile $(UV)
 	cd $* && npm ci --no-audit --no-fund --no-update-notifier --loglevel=error
 	@touch $@
 
+client/dist/index.js: client/node_modules/.installed client/tsconfig.json $(wildcard client/src/*)
+	cd client && npm run --silent prepare
+	@touch $@
+
+# The page installs a copy of the client, as any app would.
+$(PAGE)/node_modules/.installed: client/dist/index.js
+
 $(PAGE)/dist/index.html: $(PAGE)/node_modules/.installed $(PAGE)/index.html $(PAGE)/tsconfig.json \
-		$(wildcard $(PAGE)/src/*) schemas/agentstream.d.ts
+		$(wildcard $(PAGE)/src/*)
 	cd $(PAGE) && npm run --silent build

@@ -1,4 +1,4 @@
-"""The server: `ChatApp` on a history, a route for the configuration, and the built page."""
+"""The server: `ChatApp` on a history, routes for the configuration and the inbox, and the page."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -18,6 +18,7 @@ from agentstream.history import SqlHistory
 from .agent import PROMPT, tool_loop
 from .config import Configs, as_text
 from .editing import editing_tools
+from .inbox import inbox_routes
 from .models import Model
 from .reviewing import reviewing_tools
 
@@ -34,11 +35,6 @@ def current_user(request: Request) -> str | None:
 def create_app(model: Model, data: Path, workspace: Path = WORKSPACE) -> Starlette:
     configs = Configs(data / "configs.db")
 
-    class History(SqlHistory):
-        async def delete(self, chat_id: str) -> None:
-            await super().delete(chat_id)
-            await to_thread.run_sync(configs.delete, chat_id)
-
     async def agent(run: Run) -> AsyncIterator[events.Event]:
         config = await to_thread.run_sync(configs.current, run.request.chat_id)
         return tool_loop(run, model, PROMPT + as_text(config.fields["agent.instructions"]))
@@ -50,12 +46,14 @@ def create_app(model: Model, data: Path, workspace: Path = WORKSPACE) -> Starlet
         shown = {"revisionId": config.revision_id, "fields": config.fields, "model": model.name}
         return JSONResponse(shown, headers={"cache-control": "no-store"})
 
-    history = History(f"sqlite:///{data / 'chats.db'}")
+    # A short lease, so that an answer goes on soon after the server was killed.
+    history = SqlHistory(f"sqlite:///{data / 'chats.db'}", lease=5)
     tools = [*editing_tools(configs, workspace), *reviewing_tools(configs, workspace, model)]
     backend = ChatApp(
         RunConfig(agent, tools=tools),
         history=history,
         owner=current_user,
+        on_delete=lambda chat_id: to_thread.run_sync(configs.delete, chat_id),
         recover=True,
         interaction=ask_in_page,
         sdk_version=7,
@@ -70,6 +68,7 @@ def create_app(model: Model, data: Path, workspace: Path = WORKSPACE) -> Starlet
     routes = [
         *backend.routes("/api/chat"),
         Route("/api/config/{chat_id:path}", show_config),
+        *inbox_routes(backend, current_user),
         Mount("/", StaticFiles(directory=PAGE, html=True)),
     ]
     app = Starlette(routes=routes, lifespan=lifespan)

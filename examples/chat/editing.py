@@ -1,11 +1,12 @@
 """The tools with which the agent reads and edits its configuration."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from agentstream import Run, Tool, ToolError, manifest, tool
+from agentstream import Preview, Run, Tool, ToolError, manifest, tool
 
 from .config import Config, Configs, Value, as_text
 
@@ -19,6 +20,12 @@ class Edit(BaseModel, extra="forbid"):
     from_file: str | None = Field(None, description="A workspace file, in place of `value`.")
 
 
+@dataclass(frozen=True)
+class Revision:
+    base: Config
+    changes: dict[str, Value]
+
+
 def editing_tools(configs: Configs, workspace: Path) -> list[Tool[..., Any]]:
     @tool
     def read_config(run: Run) -> dict[str, Any]:
@@ -28,11 +35,12 @@ def editing_tools(configs: Configs, workspace: Path) -> list[Tool[..., Any]]:
         return {"revision_id": config.revision_id, "fields": config.fields, "workspace": files}
 
     # It runs before the card is shown, so nobody is asked to approve what would be refused.
-    def preview(base_revision_id: str, edits: list[Edit], run: Run) -> dict[str, Any]:
+    def preview(base_revision_id: str, edits: list[Edit], run: Run) -> Preview[Revision]:
         config = configs.current(run.request.chat_id)
+        changed = changed_fields(config, base_revision_id, edits, workspace)
         texts = {
             name: {"before": as_text(config.fields[name]), "after": as_text(value)}
-            for name, value in changed_fields(config, base_revision_id, edits, workspace).items()
+            for name, value in changed.items()
         }
         changes = [
             manifest.Change(name, text["before"], text["after"], base_revision_id)
@@ -42,14 +50,17 @@ def editing_tools(configs: Configs, workspace: Path) -> list[Tool[..., Any]]:
         built = manifest.build(root=workspace, files=files, changes=changes)
         # A long diff is cut, so the card also gets both of its texts in full.
         cut = [diff["target"] for diff in built["diffs"] if diff["truncated"]]
-        return {**built, "fullTexts": {name: texts[name] for name in cut}}
+        shown = {**built, "fullTexts": {name: texts[name] for name in cut}}
+        return Preview(shown, Revision(config, changed))
 
     @tool(manifest=preview, note=True)
-    def commit_revision(base_revision_id: str, edits: list[Edit], run: Run) -> dict[str, str]:
+    def commit_revision(
+        base_revision_id: str, edits: list[Edit], approved: Preview[Revision], run: Run
+    ) -> dict[str, str]:
         """Change fields under `agent.`, starting from the revision that read_config gave."""
-        config = configs.current(run.request.chat_id)
-        changes = changed_fields(config, base_revision_id, edits, workspace)
-        return {"revision_id": configs.commit(run.request.chat_id, config, changes).revision_id}
+        # It reads no file again: one may have changed since the manifest was checked.
+        new = configs.commit(run.request.chat_id, approved.data.base, approved.data.changes)
+        return {"revision_id": new.revision_id}
 
     @tool(needs_approval=True, editable=["text"], note=True)
     def propose_text(

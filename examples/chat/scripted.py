@@ -113,6 +113,7 @@ def say(text: str) -> Scene:
 
 
 SCENES: dict[str, Callable[[], Scene]] = {
+    "[attachment]": lambda: say("Your file has reached me, but only a real model can read it."),
     "import": lambda: edit(
         "Import the support prompts",
         {"field": "agent.instructions", "from_file": "prompts/instructions.md"},
@@ -139,6 +140,13 @@ SCENES: dict[str, Callable[[], Scene]] = {
 }
 HELP = "I am a scripted model, and know only the suggested questions. Pick one of those."
 INTERRUPTED = "A call of mine was cut short. Check the configuration, and ask me again."
+
+
+def words_of(content: str | list[Any]) -> str:
+    """With files, a question comes in parts."""
+    if isinstance(content, str):
+        return content
+    return " ".join(part.get("text", "[attachment]") for part in content)
 
 
 def next_reply(question: str, turn: list[Any]) -> Reply:
@@ -171,7 +179,7 @@ class ScriptedModel:
     ) -> AsyncIterator[Any]:
         messages = [message for message in messages if message["content"] != GO_ON]
         asked = max((i for i, m in enumerate(messages) if m["role"] == "user"), default=0)
-        question = str(messages[asked]["content"]).lower()
+        question = words_of(messages[asked]["content"]).lower()
         if "credits" in question:
             raise RuntimeError(OUT_OF_CREDITS)
         if "rate limit" in question:

@@ -3,6 +3,7 @@
 import os
 import shutil
 from contextlib import ExitStack
+from functools import partial
 
 import pytest
 from playwright.sync_api import sync_playwright
@@ -64,9 +65,13 @@ def site(tabs, tmp_path, workspace):
     with Relay() as relay, ExitStack() as stack:
         site = Site(relay, tmp_path, workspace)
         stack.callback(site.stop)
+
+        def is_own(url):
+            return url.removeprefix("blob:").startswith(relay.url)
+
         listeners = {
             "pageerror": lambda error: faults.append(error),
-            "request": lambda sent: sent.url.startswith(relay.url) or faults.append(sent.url),
+            "request": lambda sent: is_own(sent.url) or faults.append(sent.url),
         }
         for tab in tabs:
             stack.callback(tab.unroute_all)
@@ -108,5 +113,6 @@ def other_tab(tabs):
 def provider():
     with serve(provider := Provider()) as url:
         settings = {"OPENAI_BASE_URL": f"{url}/v1", "OPENAI_API_KEY": "mine", "OPENAI_MODEL": "m1"}
-        provider.model = model_from(settings)
+        provider.new_model = partial(model_from, settings)
+        provider.model = provider.new_model()
         yield provider

@@ -5,7 +5,7 @@ import threading
 
 import anyio
 from starlette.applications import Starlette
-from starlette.responses import JSONResponse, Response
+from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.routing import Route
 
 from examples.chat.scripted import ScriptedModel
@@ -59,6 +59,14 @@ def reply(text="", finish="stop", **calls):
     ]
     frames = [*map(json.dumps, chunks), "[DONE]"]
     return Response("".join(f"data: {f}\n\n" for f in frames), media_type="text/event-stream")
+
+
+def unfinished(text):
+    async def frames():
+        yield f"data: {json.dumps({'choices': [{'delta': {'content': text}}]})}\n\n"
+        await anyio.sleep_forever()
+
+    return StreamingResponse(frames(), media_type="text/event-stream")
 
 
 def commit(*edits, base="rev-7", **more):

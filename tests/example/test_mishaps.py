@@ -9,11 +9,12 @@ import threading
 import pytest
 from playwright.sync_api import expect
 
+from agentstream import manifest
 from examples.chat import agent, scripted
 from examples.chat.config import Configs
 from examples.chat.models import model_from
 from examples.chat.scripted import REPORT
-from tests.example.models import HeldModel, reply
+from tests.example.models import HeldModel, reply, unfinished
 from tests.example.page import (
     answers,
     ask,
@@ -37,6 +38,11 @@ def alert(page):
     return page.get_by_role("alert")
 
 
+def fall_behind(page):
+    """From now on, no waiting load of this tab is answered."""
+    page.route("**/api/chat/*", lambda route: "prefer" in route.request.headers or route.fallback())
+
+
 def begin_long_answer(page, model):
     model.hold_at = "stronger"
     button(page, "Long answer").click()
@@ -57,7 +63,7 @@ def test_an_answer_resumes_by_itself_after_a_cut(page, model, site, ends_meanwhi
     expect(page.get_by_role("status")).to_have_text("Reconnecting…")
     expect(answers(page)).to_contain_text("They would be")
     button(page, "Stop").click()
-    expect(alert(page).first).to_contain_text("The answer was not stopped.")
+    expect(alert(page).last).to_contain_text("The answer was not stopped.")
 
     if ends_meanwhile:
         model.released.set()
@@ -76,6 +82,7 @@ def test_an_answer_resumes_by_itself_after_a_cut(page, model, site, ends_meanwhi
 def test_a_second_tab_that_denies_is_shown_the_commit(page, other_tab):
     button(page, "Import files").click()
     settled(page, "Needs your approval")
+    fall_behind(other_tab)
     other_tab.goto(page.url)
     settled(other_tab, "Needs your approval")
     button(page, "Approve").click()
@@ -83,32 +90,28 @@ def test_a_second_tab_that_denies_is_shown_the_commit(page, other_tab):
 
     button(other_tab, "Deny").click()
     assert settled(other_tab, "Committed") == shown
-    expect(alert(other_tab)).to_contain_text("no longer waits")
+    expect(alert(other_tab)).to_contain_text("already answered")
     expect(button(other_tab, "Retry")).to_have_count(0)
 
 
-def test_an_older_tab_loses_no_turn_and_calls_no_commit_undone(page, other_tab, model):
+def test_an_idle_tab_follows_another_and_an_older_one_loses_no_turn(page, other_tab, model):
     button(page, "Import files").click()
     settled(page, "Needs your approval")
+    fall_behind(other_tab)
     other_tab.goto(page.url)
     button(other_tab, "Approve").click()
-    ask(other_tab, "Second")
-    settled(other_tab, HELP)
+    assert settled(other_tab, "rev-8.") == settled(page, "rev-8.")
 
     model.hold_at = "know"
-    ask(page, "Third")
-    expect(answers(page)).to_have_count(3)
-    expect(status(page)).to_have_text("Committed")
-
+    ask(page, "Second")
+    expect(answers(page)).to_have_count(2)
     # The chat is busy, so this tab follows the answer, and keeps its own question.
-    ask(other_tab, "Fourth")
+    ask(other_tab, "Third")
     expect(alert(other_tab)).to_contain_text("Your message was not taken.")
     model.released.set()
     button(other_tab, "Retry").click()
-    expect(answers(other_tab)).to_have_count(4)
-    settled(other_tab, "Fourth")
-    page.reload()
-    expect(questions(page)).to_contain_text(["Import", "Second", "Third", "Fourth"])
+    expect(questions(page)).to_contain_text(["Import", "Second", "Third"])
+    expect(alert(other_tab)).to_have_count(0)
 
 
 def test_a_restart_keeps_the_configuration_a_waiting_card_and_a_running_answer(page, model, site):
@@ -203,6 +206,8 @@ def test_a_card_that_has_changed_says_so_and_takes_no_stray_click(page, workspac
     (workspace / "prompts/greeting.txt").write_text("Unseen.\n")
     button(page, "Approve").dblclick()
     expect(alert(page)).to_contain_text("This changed after you saw it")
+    page.reload()
+    expect(alert(page)).to_contain_text("This changed after you saw it")
     expect(card(page)).to_contain_text("+Unseen.")
     expect(button(page, "Approve")).to_be_disabled()
     expect(config(page)).to_contain_text("rev-7")
@@ -280,7 +285,78 @@ def test_a_chat_that_fails_to_load_says_why_and_is_no_dead_end(page):
 def test_a_message_to_a_chat_that_was_deleted_is_kept_on_the_page(page):
     ask(page, "Hello")
     settled(page, HELP)
+    page.get_by_label("Message").fill("Still there?")
     page.request.delete(page.url.replace("?chat=", "api/chat/"))
-    ask(page, "Still there?")
     expect(alert(page)).to_have_text("This chat has been deleted.")
-    expect(questions(page).last).to_have_text("Still there?")
+    expect(button(page, "Send")).to_be_disabled()
+    expect(page.get_by_label("Message")).to_have_value("Still there?")
+
+
+def test_a_file_that_is_saved_just_after_the_check_is_not_committed(page, workspace, monkeypatch):
+    def build_and_save(**options):
+        built = build(**options)
+        (workspace / "prompts/greeting.txt").write_text("Unseen.\n")
+        return built
+
+    button(page, "Import files").click()
+    settled(page, "Needs your approval")
+    shown, build = (workspace / "prompts/greeting.txt").read_text(), manifest.build
+    monkeypatch.setattr(manifest, "build", build_and_save)
+    button(page, "Approve").click()
+    expect(config(page)).to_contain_text("rev-8")
+    expect(config(page).locator("dd").first).to_have_text(shown)
+
+
+def test_what_was_typed_survives_a_refusal_and_a_reload_and_the_banner_goes(page):
+    button(page, "Edit first").click()
+    settled(page, "Needs your approval")
+    card(page).get_by_label("text").fill("Ahoy!")
+    page.route("**/api/chat", lambda route: route.fulfill(status=503), times=2)
+    button(page, "Approve").click()
+    expect(alert(page)).to_contain_text("Your answer was not taken.")
+    ask(page, "Refused")
+    expect(alert(page)).to_contain_text("Your message was not taken.")
+    page.get_by_label("Message").fill("Half a")
+    page.reload()
+    expect(card(page).get_by_label("text")).to_have_value("Ahoy!")
+    expect(page.get_by_label("Message")).to_have_value("Half a")
+
+    page.route("**/api/chat", lambda route: route.abort(), times=1)
+    button(page, "Send again").click()
+    expect(alert(page)).to_contain_text("The server cannot be reached.")
+    ask(page, "Hello")
+    settled(page, HELP)
+    expect(alert(page)).to_have_count(0)
+    expect(page.locator(".unsent")).to_contain_text("Refused")
+    button(page, "Discard").click()
+    assert page.evaluate("sessionStorage.length") == 0
+
+
+def test_a_providers_question_and_card_in_one_step_are_answered_together(open_chat, provider):
+    draft = {"field": "agent.greeting", "text": "Pay\u200b \u202eme"}
+    question = {"question": "Who?", "choices": []}
+    provider.replies += [reply(ask_person=question, propose_text=draft), reply("Both are in.")]
+    page = open_chat(provider.model)
+    ask(page, "Go")
+    expect(card(page)).to_contain_text("Pay<U+200B> <U+202E>me")
+    page.get_by_label("Your answer").fill("Ada")
+    assert_same_after_reload(page, "Needs your approval")
+    button(page, "Answer").click()
+    card(page).get_by_label("text").fill("Hi")
+    expect(card(page)).not_to_contain_text("invisible")
+    button(page, "Approve").click()
+    settled(page, "Both are in.")
+    results = [message["content"] for message in provider.requests[1]["messages"][-2:]]
+    assert results == ['{"answer":"Ada"}', '{"revision_id":"rev-8"}']
+
+
+def test_a_providers_answer_goes_on_after_a_restart(open_chat, provider, site):
+    provider.replies += [reply(read_config={}), unfinished("Once upon "), reply("a time.")]
+    page = open_chat(provider.model)
+    ask(page, "Tell a story")
+    expect(answers(page)).to_contain_text("Once upon")
+    site.start(provider.new_model())
+    settled(page, "a time.")
+    assert "".join(answers(page).locator("> p").all_text_contents()) == "Once upon a time."
+    roles = [message["role"] for message in provider.requests[-1]["messages"]]
+    assert roles == ["system", "user", "assistant", "tool", "assistant", "user"]

@@ -10,10 +10,21 @@ from playwright.sync_api import expect
 from examples.chat import reviewing
 from examples.chat.scripted import REPORT
 from tests.example.models import commit, reply, throttled
-from tests.example.page import answers, ask, assert_same_after_reload, button, card, config, settled
+from tests.example.page import (
+    answers,
+    ask,
+    assert_same_after_reload,
+    button,
+    card,
+    config,
+    questions,
+    settled,
+)
+from tests.servers import ROOT
 
 pytestmark = pytest.mark.programs
 
+PICTURE = ROOT / "docs/images/approval-card.png"
 MARKUP = "<img src=x onerror=alert(1)>"
 
 
@@ -41,7 +52,7 @@ def test_a_denial_by_keyboard_gives_the_model_its_reason_and_survives_a_reload(p
     button(page, "Import files").click()
     page.get_by_label("Reason for denying").fill("Too chatty")
     page.keyboard.press("Enter")
-    expect(card(page)).to_be_focused()
+    expect(page.get_by_label("Message")).to_be_focused()
     expect(answers(page)).to_contain_text("I left")
 
     page.reload()
@@ -160,6 +171,7 @@ def test_a_request_that_fails_can_be_retried_and_a_passed_card_is_closed(page):
     expect(page.get_by_role("alert")).to_contain_text(MARKUP)
     button(page, "Retry").click()
     settled(page, "Pick one of those.")
+    expect(page.get_by_role("alert")).to_have_count(0)
     expect(card(page)).to_contain_text("Did not run")
     expect(button(page, "Approve")).to_have_count(0)
 
@@ -312,3 +324,86 @@ def test_markup_stays_text_and_fits_a_narrow_screen(open_chat, provider, workspa
     expect(page.locator("img")).to_have_count(0)
     too_wide = "(boxes) => boxes.filter((box) => box.scrollWidth > box.clientWidth).length"
     assert page.locator("html, .scroller, .card, aside").evaluate_all(too_wide) == 0
+
+
+def test_a_picture_is_sent_once_and_stays_with_each_version_of_its_question(page):
+    page.locator("input[type=file]").set_input_files(PICTURE)
+    ask(page, "First")
+    settled(page, "Your file has reached me")
+    button(page, "Edit").click()
+    page.get_by_label("New wording").fill("Second")
+    with page.expect_request("**/api/chat") as sent:
+        button(page, "Ask again").click()
+    assert len(sent.value.post_data) < 1000
+    settled(page, "2 of 2")
+    expect(questions(page)).to_contain_text(["Second"])
+    expect(answers(page)).to_contain_text("Your file has reached me")
+
+    button(page, "Previous version").click()
+    expect(questions(page)).to_contain_text(["First"])
+    expect(button(page, "Previous version")).to_be_focused()
+    button(page, "Regenerate").click()
+    expect(page.locator(".actions small")).to_have_text(["1 of 2", "2 of 2"])
+    expect(questions(page).locator("img")).not_to_have_js_property("naturalWidth", 0)
+
+
+def test_the_inbox_answers_a_card_that_an_open_chat_then_shows(page, other_tab, site, workspace):
+    button(page, "Import files").click()
+    settled(page, "Needs your approval")
+    other_tab.goto(f"{site.relay.url}?inbox")
+    expect(card(other_tab)).to_contain_text("-Keep it short.")
+    (workspace / "prompts/greeting.txt").write_text("Unseen.\n")
+    button(other_tab, "Approve").click()
+    expect(page.get_by_role("alert")).to_contain_text("This changed after you saw it")
+    button(other_tab, "I have read it").click()
+    button(other_tab, "Approve").click()
+    expect(other_tab.get_by_text("Nothing waits")).to_be_visible()
+    settled(page, "I am now on rev-8.")
+
+
+def test_a_longer_list_keeps_its_length_and_place_after_a_send(page, site):
+    for number in range(24):
+        message = {"id": "q", "role": "user", "parts": [{"type": "text", "text": "Old"}]}
+        page.request.post(
+            f"{site.relay.url}/api/chat", data={"id": f"{number}", "message": message}
+        )
+    page.goto(f"{site.relay.url}?chat=3")
+    chats = page.get_by_role("navigation")
+    button(chats, "Older chats").click()
+    expect(chats.get_by_role("listitem")).to_have_count(24)
+    place = chats.evaluate("(list) => (list.scrollTop = 200, list.scrollTop)")
+    ask(page, "Again")
+    expect(chats.locator("li a").first).to_have_attribute("aria-current", "page")
+    expect(chats.get_by_role("listitem")).to_have_count(24)
+    assert chats.evaluate("(list) => list.scrollTop") == pytest.approx(place, abs=40)
+
+
+def test_the_focus_goes_from_the_skip_link_to_each_card_and_back(page):
+    def press(*keys):
+        for key in keys:
+            page.keyboard.press(key)
+
+    expect(button(page, "Send")).to_be_enabled()
+    press("Tab")
+    expect(page.get_by_role("link", name="Skip to")).to_be_in_viewport()
+    press("Enter")
+    page.keyboard.type("Draft both\n")
+    for index in range(2):
+        expect(card(page).nth(index)).to_be_focused()
+        press("Tab", "Tab", "Tab", "Tab", "Enter")
+    settled(page, "rev-9")
+    expect(page.get_by_label("Message")).to_be_focused()
+
+
+def test_a_long_choice_wraps_on_a_phone_and_each_target_fits_a_finger(open_chat, provider):
+    choices = ["Yes", "Only after you have asked the customer for the number of the order " * 2]
+    provider.replies += [reply(read_config={}, ask_person={"question": "Go?", "choices": choices})]
+    page = open_chat(provider.model, width=320)
+    ask(page, "Ask me")
+    expect(button(page, choices[1].strip())).to_be_in_viewport(ratio=0.99)
+    button(page, "Chats").click()
+    targets = page.locator("button, a, input, textarea, summary").filter(visible=True)
+    sizes = targets.evaluate_all(
+        "(all) => all.map((e) => [e.offsetWidth, e.offsetHeight, e.outerHTML])"
+    )
+    assert [html for width, height, html in sizes if not 44 <= width <= 320 or height < 44] == []

@@ -22,6 +22,8 @@ from tests.servers import ROOT
 
 pytestmark = pytest.mark.programs
 
+QUESTION = {"id": "q", "role": "user", "parts": [{"type": "text", "text": "Hi"}]}
+
 
 def test_the_command_serves_the_page_on_loopback_until_interrupted(tmp_path):
     environment = os.environ | {
@@ -69,12 +71,17 @@ async def test_other_sites_are_refused(http):
     http.headers["sec-fetch-site"] = "cross-site"
     assert (await http.get("/api/chat")).status_code == 401
     assert (await http.get("/api/config/c")).status_code == 401
-    assert (await http.post("/api/chat", json={"id": "c", "messages": []})).status_code == 401
+    assert (await http.get("/api/inbox")).status_code == 401
+    assert (await http.post("/api/chat", json={"id": "c", "message": QUESTION})).status_code == 401
+
+
+async def test_the_inbox_refuses_an_answer_that_is_malformed_or_to_no_card(http):
+    for answer, status in [({"approved": "no"}, 400), ({"approved": True}, 409)]:
+        assert (await http.post("/api/inbox", json={"id": "a", **answer})).status_code == status
 
 
 async def test_a_deleted_chat_takes_only_its_own_configuration_along(http, configs):
-    question = {"id": "q", "role": "user", "parts": [{"type": "text", "text": "Hi"}]}
-    await http.post("/api/chat", json={"id": "a", "message": question})
+    await http.post("/api/chat", json={"id": "a", "message": QUESTION})
     for chat_id in "ab":
         configs.commit(chat_id, Config(), {"agent.greeting": "Hi"})
     await http.delete("/api/chat/a")

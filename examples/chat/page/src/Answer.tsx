@@ -1,24 +1,23 @@
-import type { AgentTaskData } from "agentstream";
+import type { AgentTaskData, Draft } from "agentstream-client";
 import { getToolName, isToolUIPart } from "ai";
 import { ApprovalCard } from "./ApprovalCard";
 import { Failure } from "./Failure";
 import { Icon } from "./Icon";
 import { Question } from "./Question";
 import { ToolCall } from "./ToolCall";
-import type { AgentChat, Message, Part, Place, ToolPart } from "./types";
+import type { Chat, Message, Part, Place, ToolPart } from "./types";
 
 /** The task list and the question show these calls. */
 const SHOWN_OTHERWISE = ["update_tasks", "ask_person"];
-const INCOMPLETE = {
+const INCOMPLETE: Record<string, string> = {
   length: "This answer was cut off at the model's length limit.",
   "content-filter": "The provider's content filter ended this answer.",
   other: "The model stopped before this answer was finished.",
 };
 
-export function Answer({ message, chat }: { message: Message; chat: AgentChat }) {
+export function Answer({ message, chat }: { message: Message; chat: Chat }) {
   const { parts, metadata } = message;
-  const isLast = message === chat.messages.at(-1);
-  const place: Place = !isLast ? "passed" : chat.phase === "idle" ? "open" : "running";
+  const place = placeOf(message, chat);
   const usage = metadata?.totalUsage ?? metadata?.usage;
   const tasks = parts.filter((part) => part.type === "data-agent-task");
   const manifests = parts.filter((part) => part.type === "data-approval-manifest");
@@ -27,12 +26,13 @@ export function Answer({ message, chat }: { message: Message; chat: AgentChat })
   function showCall(part: ToolPart) {
     const [key, name] = [part.toolCallId, getToolName(part)];
     const manifest = manifests.find(({ data }) => data.toolCallId === key)?.data.manifest;
+    const onDraft = (fields: Draft) => chat.setDraft(key, fields);
+    const shared = { part, place, draft: chat.drafts[key], onDraft };
     if (manifest || part.approval) {
-      return <ApprovalCard key={key} {...{ part, manifest, place }} onDecide={chat.decide} />;
+      return <ApprovalCard key={key} {...shared} manifest={manifest} onDecide={chat.decide} />;
     }
     if (name === "ask_user") {
-      const onAnswer = (answer: unknown) => chat.answer(name, key, answer);
-      return <Question key={key} {...{ part, place, onAnswer }} />;
+      return <Question key={key} {...shared} onAnswer={(answer) => chat.answer(key, answer)} />;
     }
     if (SHOWN_OTHERWISE.includes(name) && part.state !== "output-error") return null;
     return <ToolCall key={key} {...{ part, place, subagents }} />;
@@ -69,7 +69,7 @@ export function Answer({ message, chat }: { message: Message; chat: AgentChat })
       {parts.map(show)}
       {metadata?.incomplete && (
         <div className="failure" role="alert">
-          <strong>{INCOMPLETE[metadata.incomplete]}</strong>
+          <strong>{INCOMPLETE[metadata.incomplete] ?? "This answer ended early."}</strong>
           {place === "open" && metadata.incomplete === "length" && (
             <button onClick={() => chat.send("Go on from where you were cut off.")}>Go on</button>
           )}
@@ -83,6 +83,11 @@ export function Answer({ message, chat }: { message: Message; chat: AgentChat })
       )}
     </article>
   );
+}
+
+function placeOf(message: Message, { messages, phase }: Chat): Place {
+  if (message !== messages.at(-1) || phase === "closed") return "passed";
+  return phase === "idle" ? "open" : "running";
 }
 
 function Tasks({ tasks, live }: { tasks: AgentTaskData[]; live: boolean }) {

@@ -1,11 +1,14 @@
-import { type MouseEvent, useLayoutEffect, useRef, useState } from "react";
+import { useAgentChat } from "agentstream-client/react";
+import { useEffect, useState } from "react";
 import { Answer } from "./Answer";
+import { Asked, Unsent } from "./Asked";
 import { ChatList } from "./ChatList";
 import { Composer } from "./Composer";
 import { Failure } from "./Failure";
 import { Icon } from "./Icon";
+import { MessageActions } from "./MessageActions";
 import type { Message } from "./types";
-import { useAgentChat } from "./useAgentChat";
+import { useAttention } from "./useAttention";
 import { useJson } from "./useJson";
 
 type Config = { revisionId: string; fields: Record<string, string | string[]>; model: string };
@@ -32,83 +35,81 @@ export function App({ id }: { id: string }) {
     // A notice is transient: it comes here, and never into a message.
     onData: (part) => part.type === "data-agent-notice" && setNotice(part.data.text),
   });
-  const { phase, messages, unsent, outage, refusal, failedStop } = chat;
-  const busy = phase !== "idle";
-  const version = `${phase} ${messages.length} ${!outage}`;
+  const { phase, messages, unsent, problems } = chat;
+  const busy = phase === "loading" || phase === "answering";
+  const outage = problems.some(({ kind }) => kind === "outage");
+  const version = `${phase} ${messages.length} ${outage}`;
   const config = useJson<Config>(`/api/config/${encodeURIComponent(id)}`, version);
   const model = config.value?.model;
-  const isNew = !busy && !outage && !unsent && messages.length === 0;
-  const activity = outage ? "Reconnecting…" : phase === "loading" ? "Loading…" : "Working…";
-
-  const scroller = useRef<HTMLDivElement>(null);
-  useLayoutEffect(() => {
-    setNotice("");
-    // The scroller's origin is at the bottom. A tall card is read from its top.
-    const card = scroller.current!.querySelector(".asking");
-    if (card) card.scrollIntoView();
-    else if (busy) scroller.current!.scrollTo(0, 0);
-  }, [busy]);
+  const isNew = phase === "idle" && messages.length + unsent.length === 0;
+  const activity = phase === "loading" ? "Loading…" : notice || "Working…";
+  const { scroller, composer, onFocus } = useAttention(phase === "answering");
+  useEffect(() => setNotice(""), [busy]);
 
   return (
-    <div className="app" onClickCapture={ignoreSecondClick}>
+    <div className="app">
+      <a className="button skip" href="#message">
+        Skip to the message box
+      </a>
       <header>
         <strong>agentstream</strong>
         {model && <span className="badge">{model} model</span>}
         <button popoverTarget="chats">Chats</button>
         <button popoverTarget="config">Config</button>
       </header>
-      <ChatList openId={id} version={version} />
+      <ChatList openId={id} />
       <ConfigPanel {...config} />
-      <main>
+      <main onFocus={onFocus}>
         <div className="scroller" ref={scroller}>
           <div className="thread" role="log" aria-label="Conversation" aria-busy={busy}>
             <div className={isNew ? "welcome" : "hidden"}>
               <h1>An agent that edits its own configuration</h1>
               <p>It proposes a change. You see the files and the diff, and you decide.</p>
             </div>
-            {(unsent ? [...messages.filter((m) => m.id !== unsent.id), unsent] : messages).map(
-              (message) =>
-                message.role === "user" ? (
-                  <article key={message.id} className="question" aria-label="You">
-                    {message.parts.map((part) => (part.type === "text" ? part.text : ""))}
-                  </article>
+            {/* By place, so that the focus stays on the switch between versions. */}
+            {messages.map((message, place) => (
+              <div key={place} className={`message ${message.role}`}>
+                {message.role === "user" ? (
+                  <Asked {...{ message, chat }} />
                 ) : (
-                  <Answer key={message.id} message={message} chat={chat} />
-                ),
-            )}
+                  <Answer key={message.id} {...{ message, chat }} />
+                )}
+                <MessageActions {...{ message, chat }} />
+              </div>
+            ))}
+            {unsent.map((message) => (
+              <Unsent key={message.id} {...{ message, chat }} />
+            ))}
           </div>
         </div>
         <footer>
-          {refusal && <Failure text={refusal.text} onRetry={busy ? undefined : refusal.retry} />}
-          {failedStop && <Failure text={failedStop.text} />}
-          {outage && <Failure text={outage.text} onRetry={outage.retry} />}
+          {problems.map(({ kind, text, retry }) => (
+            <Failure key={kind} text={text} onRetry={busy && kind !== "outage" ? undefined : retry} />
+          ))}
           <div className="activity">
             <p role="status">
               {busy && <Icon name="running" />}
-              {busy && ((!outage && notice) || activity)}
+              {busy && (outage ? "Reconnecting…" : activity)}
             </p>
             {/* Stop never takes the place of Send, so no click can hit the wrong one. */}
             {phase === "answering" && <button onClick={chat.stop}>Stop</button>}
           </div>
           <div className="chips" role="group" aria-label="Suggestions">
             {SUGGESTIONS.filter((s) => model === "scripted" || !s.scriptedOnly).map((s) => (
-              <button key={s.label} aria-disabled={busy} onClick={() => chat.send(s.text)}>
+              <button
+                key={s.label}
+                aria-disabled={phase !== "idle"}
+                onClick={() => phase === "idle" && chat.send(s.text)}
+              >
                 {s.label}
               </button>
             ))}
           </div>
-          <Composer onSend={busy ? undefined : chat.send} />
+          <Composer ref={composer} chat={chat} />
         </footer>
       </main>
     </div>
   );
-}
-
-/** By the second click of a double click, another button may be under the pointer. */
-function ignoreSecondClick(event: MouseEvent) {
-  if (event.detail < 2) return;
-  event.preventDefault();
-  event.stopPropagation();
 }
 
 function ConfigPanel({ value, error }: { value?: Config; error?: string }) {

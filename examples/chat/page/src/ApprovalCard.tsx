@@ -1,35 +1,42 @@
+import type { Decision, Draft } from "agentstream-client";
 import { getToolName } from "ai";
-import { useRef, useState } from "react";
-import { Diff } from "./Diff";
+import { useEffect } from "react";
+import { Diff, spelledOut } from "./Diff";
 import { Icon } from "./Icon";
 import { isOutcomeUnknown, ToolError } from "./ToolCall";
 import type { Place, Preview, ToolPart } from "./types";
-import type { Decision } from "./useAgentChat";
 
-type Props = { part: ToolPart; manifest?: Preview; place: Place; onDecide: (d: Decision) => void };
+type Props = {
+  part: ToolPart;
+  manifest?: Preview;
+  place: Place;
+  draft?: Draft;
+  onDraft: (fields: Draft) => void;
+  onDecide: (decision: Decision) => void;
+};
 
-export function ApprovalCard({ part, manifest, place, onDecide }: Props) {
-  const card = useRef<HTMLElement>(null);
-  const [reason, setReason] = useState("");
-  const [edits, setEdits] = useState<Record<string, string>>({});
-  const [readDigest, setReadDigest] = useState(manifest?.digest);
+export function ApprovalCard({ part, manifest, place, draft = {}, onDraft, onDecide }: Props) {
   const [tone, status] = statusOf(part, place);
   const asking = tone === "asking";
+  // Which diff the person has read is part of the draft, so a reload does not forget it.
+  const { reason = "", edits = {}, readDigest = manifest?.digest } = draft;
   const hasChanged = manifest?.digest !== readDigest;
+  useEffect(() => {
+    if (asking && readDigest !== draft.readDigest) onDraft({ readDigest });
+  });
   const input = (part.input ?? {}) as Record<string, string>;
   const editable = (part.callProviderMetadata?.agentstream?.editable ?? []) as string[];
   // Once the server has the answer, the input is the one that ran.
   const isEdited = asking || (part.state === "approval-responded" && part.approval.approved);
-  const values = isEdited ? { ...input, ...edits } : input;
+  const valueOf = (name: string) => String((isEdited ? edits[name] : null) ?? input[name] ?? "");
 
   function decide(approved: boolean) {
     const details = approved ? { edits } : { reason: reason.trim() || undefined };
     onDecide({ id: part.approval!.id, approved, ...details });
-    card.current?.focus({ preventScroll: true }); // The button that had the focus goes away.
   }
 
   return (
-    <section ref={card} tabIndex={-1} className={`card approval ${tone}`} aria-label="Approval">
+    <section tabIndex={-1} className={`card approval ${tone}`} aria-label="Approval">
       <header>
         <div>
           <h2>{part.title ?? "Change the configuration"}</h2>
@@ -58,20 +65,23 @@ export function ApprovalCard({ part, manifest, place, onDecide }: Props) {
         <Diff key={diff.target} diff={diff} full={manifest.fullTexts[diff.target]} />
       ))}
       {editable.map((name) => (
-        <label key={name}>
-          <small>{name}</small>
-          <textarea
-            readOnly={!asking}
-            value={values[name]}
-            onChange={(event) => setEdits({ ...edits, [name]: event.target.value })}
-          />
-        </label>
+        <div key={name}>
+          <label>
+            <small>{name}</small>
+            <textarea
+              readOnly={!asking}
+              value={valueOf(name)}
+              onChange={(event) => onDraft({ edits: { ...edits, [name]: event.target.value } })}
+            />
+          </label>
+          <InvisibleCharacters text={valueOf(name)} />
+        </div>
       ))}
       {part.state === "output-error" && status !== "Denied" && <ToolError text={part.errorText} />}
       {part.approval?.reason && <p>Your reason: {part.approval.reason}</p>}
       {asking && hasChanged && (
         <div>
-          <button onClick={() => setReadDigest(manifest?.digest)}>I have read it</button>
+          <button onClick={() => onDraft({ readDigest: manifest?.digest })}>I have read it</button>
         </div>
       )}
       {asking && (
@@ -81,7 +91,7 @@ export function ApprovalCard({ part, manifest, place, onDecide }: Props) {
               aria-label="Reason for denying"
               placeholder="Reason, if you deny"
               value={reason}
-              onChange={(event) => setReason(event.target.value)}
+              onChange={(event) => onDraft({ reason: event.target.value })}
             />
             <button>Deny</button>
             <button type="button" className="primary" onClick={() => decide(true)}>
@@ -91,6 +101,18 @@ export function ApprovalCard({ part, manifest, place, onDecide }: Props) {
         </form>
       )}
     </section>
+  );
+}
+
+/** A text box hides them, and obeys those that reorder its words. */
+function InvisibleCharacters({ text }: { text: string }) {
+  const spelled = spelledOut(text);
+  if (spelled === text) return null;
+  return (
+    <div className="refusal">
+      <strong>This text holds invisible characters:</strong>
+      <pre>{spelled}</pre>
+    </div>
   );
 }
 

@@ -1,6 +1,8 @@
-import type { ManifestDiff } from "agentstream";
+import type { ManifestDiff } from "agentstream-client";
 import type { Preview } from "./types";
 
+// Without the selector that follows many an emoji.
+const INVISIBLE = /(?![\n\t\ufe0f])[\p{Cc}\p{Cf}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}]/gu;
 const LINE_KINDS: Record<string, string> = { "+": "added", "-": "removed", " ": "kept" };
 
 export function Diff({ diff, full }: { diff: ManifestDiff; full?: Preview["fullTexts"][string] }) {
@@ -28,15 +30,17 @@ export function Diff({ diff, full }: { diff: ManifestDiff; full?: Preview["fullT
   );
 }
 
-function FullText({ label, text }: { label: string; text: string }) {
-  // Invisible characters could hide or reorder words, so they are spelled out, as in a diff.
-  const spelled = text.replace(/(?![\n\t])[\p{Cc}\p{Cf}]/gu, (character) => {
+/** Invisible characters could hide or reorder words, so they are spelled out, as in a diff. */
+export const spelledOut = (text: string) =>
+  text.replace(INVISIBLE, (character) => {
     return `<U+${character.codePointAt(0)!.toString(16).toUpperCase().padStart(4, "0")}>`;
   });
+
+function FullText({ label, text }: { label: string; text: string }) {
   return (
     <details>
       <summary>{label}</summary>
-      <pre>{spelled}</pre>
+      <pre>{spelledOut(text)}</pre>
     </details>
   );
 }

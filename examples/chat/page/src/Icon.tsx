@@ -6,6 +6,10 @@ const PATHS: Record<string, string> = {
   running: "M8 2a6 6 0 1 1-6 6",
   rename: "M3 13l.6-3 7-7 2.4 2.4-7 7z",
   delete: "M3 4.5h10M6.5 4.5V3h3v1.5M4.5 4.5l.5 8.5h6l.5-8.5",
+  previous: "M10 3.5L5.5 8l4.5 4.5",
+  next: "M6 3.5L10.5 8 6 12.5",
+  again: "M13 8a5 5 0 1 1-1.6-3.7L13 6M13 3v3h-3",
+  add: "M8 3v10M3 8h10",
   file: "M9 2H4v12h8V5L9 2v3h3",
 };
 

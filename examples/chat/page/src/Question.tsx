@@ -1,16 +1,27 @@
+import type { Draft } from "agentstream-client";
 import type { Place, ToolPart } from "./types";
 
-type Props = { part: ToolPart; place: Place; onAnswer: (answer: unknown) => void };
+type Props = {
+  part: ToolPart;
+  place: Place;
+  draft?: Draft;
+  onDraft: (fields: Draft) => void;
+  onAnswer: (answer: unknown) => void;
+};
 type Input = { question: string; choices?: string[]; confirm?: true };
 
 /** What `run.ask` and `run.confirm` show. */
-export function Question({ part, place, onAnswer }: Props) {
+export function Question({ part, place, draft, onDraft, onAnswer }: Props) {
   const { question, choices = [], confirm } = (part.input ?? {}) as Input;
   const asking = part.state === "input-available" && place === "open";
   const options = confirm ? [true, false] : choices;
   const label = (value: unknown) => (confirm ? (value ? "Yes" : "No") : String(value));
   return (
-    <section className={`card approval ${asking ? "asking" : ""}`} aria-label="Question">
+    <section
+      tabIndex={-1}
+      className={`card approval ${asking ? "asking" : ""}`}
+      aria-label="Question"
+    >
       <header>
         <h2>{question}</h2>
         <span className="badge">
@@ -18,7 +29,7 @@ export function Question({ part, place, onAnswer }: Props) {
         </span>
       </header>
       {asking && (
-        <form action={(form) => onAnswer(form.get("answer"))}>
+        <form onSubmit={(event) => (event.preventDefault(), onAnswer(draft?.text))}>
           {options.map((option) => (
             <button key={label(option)} type="button" onClick={() => onAnswer(option)}>
               {label(option)}
@@ -26,7 +37,12 @@ export function Question({ part, place, onAnswer }: Props) {
           ))}
           {options.length === 0 && (
             <>
-              <input name="answer" aria-label="Your answer" required />
+              <input
+                aria-label="Your answer"
+                required
+                value={draft?.text ?? ""}
+                onChange={(event) => onDraft({ text: event.target.value })}
+              />
               <button className="primary">Answer</button>
             </>
           )}

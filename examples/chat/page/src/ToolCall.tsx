@@ -1,4 +1,4 @@
-import type { SubagentData } from "agentstream";
+import type { SubagentData } from "agentstream-client";
 import { getToolName, isToolUIPart } from "ai";
 import { Icon } from "./Icon";
 import type { Part, Place, ToolPart } from "./types";

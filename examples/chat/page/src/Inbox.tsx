@@ -1,0 +1,78 @@
+import type { Decision, Draft } from "agentstream-client";
+import { useState } from "react";
+import { ApprovalCard } from "./ApprovalCard";
+import { Failure } from "./Failure";
+import type { Preview, ToolPart } from "./types";
+import { json, useJson } from "./useJson";
+
+/** One item of `backend.pending()`. */
+type Pending = {
+  chatId: string;
+  approvalId: string;
+  toolName: string;
+  input: { description?: string };
+  manifest: Preview | null;
+  editable: string[];
+  askedAt: string;
+};
+
+export function Inbox() {
+  const [answered, setAnswered] = useState(0);
+  const [sending, setSending] = useState<string[]>([]);
+  const [refusal, setRefusal] = useState("");
+  const [drafts, setDrafts] = useState<Record<string, Draft>>({});
+  const { value, error } = useJson<{ approvals: Pending[] }>("/api/inbox", answered);
+
+  async function decide(decision: Decision) {
+    setRefusal("");
+    setSending((ids) => [...ids, decision.id]);
+    await json("/api/inbox", decision).catch(({ message }) => {
+      setRefusal(message);
+      setSending((ids) => ids.filter((id) => id !== decision.id));
+    });
+    setAnswered((count) => count + 1);
+  }
+
+  return (
+    <main className="thread inbox">
+      <header>
+        <h1>Inbox</h1>
+        <a className="button" href="/">
+          New chat
+        </a>
+      </header>
+      {(refusal || error) && <Failure text={refusal || error!} />}
+      {value?.approvals.length === 0 && <p>Nothing waits for your approval.</p>}
+      {value?.approvals.map((card) => {
+        // A card whose diff has changed comes back under a new id, and must still be known.
+        const key = JSON.stringify([card.chatId, card.toolName, card.input]);
+        return (
+          <div key={card.approvalId} className="answer">
+            <a href={`?chat=${encodeURIComponent(card.chatId)}`}>
+              Open the chat <small>asked {new Date(card.askedAt).toLocaleString()}</small>
+            </a>
+            <ApprovalCard
+              part={asPart(card)}
+              manifest={card.manifest ?? undefined}
+              place={sending.includes(card.approvalId) ? "running" : "open"}
+              draft={drafts[key]}
+              onDraft={(more) => setDrafts((all) => ({ ...all, [key]: { ...all[key], ...more } }))}
+              onDecide={decide}
+            />
+          </div>
+        );
+      })}
+    </main>
+  );
+}
+
+const asPart = ({ approvalId, toolName, input, editable }: Pending): ToolPart => ({
+  type: "dynamic-tool",
+  state: "approval-requested",
+  toolName,
+  toolCallId: approvalId,
+  title: input.description,
+  input,
+  approval: { id: approvalId },
+  callProviderMetadata: { agentstream: { editable } },
+});
