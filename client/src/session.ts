@@ -382,8 +382,11 @@ export class ChatSession<M extends UIMessage = AgentMessage> extends Observable<
     return this.state.problems.filter((problem) => problem.kind !== kind);
   }
 
+  /** In the place of the last one of its kind, so that no banner moves under the pointer. */
   private with(problem: Problem) {
-    return [...this.without(problem.kind), problem];
+    const { problems } = this.state;
+    const index = problems.findIndex(({ kind }) => kind === problem.kind);
+    return index < 0 ? [...problems, problem] : problems.with(index, problem);
   }
 
   private show(change: Partial<ChatState<M>>) {

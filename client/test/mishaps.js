@@ -43,6 +43,21 @@ describe("after a mishap, a session", concurrently, () => {
     assert.equal((await tab.do("stop")).messages[1].metadata.cancelled, true);
   });
 
+  it("keeps its problems in their order while an outage lasts", async (t) => {
+    const tab = await openTab(t);
+    tab.onNextPost(silentAfter("Before"));
+    await tab.session.send("hold");
+    await tab.until((state) => texts(state)[1] === "Before. ");
+    tab.network = () => line(503, "Away.");
+    await tab.session.stop();
+    await tab.until(({ problems }) => problems.length === 2);
+    await tab.session.stop();
+    const before = tab.state.problems;
+    const after = (await tab.until(({ problems }) => problems !== before)).problems;
+    assert.deepEqual([after[0].kind, after[1].kind], ["outage", "stop"]);
+    await behindItsBack("release", tab.id);
+  });
+
   it("keeps each refused message over a reload, apart from other chats", async (t) => {
     let tab = await openTab(t);
     for (const text of ["One", "Two"]) {
