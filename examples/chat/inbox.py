@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 from starlette.requests import Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
@@ -12,6 +12,7 @@ from agentstream import ChatApp, RequestError
 
 
 class Answer(BaseModel, strict=True):
+    chat_id: str = Field(alias="chatId")
     id: str
     approved: bool
     reason: str | None = None
@@ -26,7 +27,7 @@ def inbox_routes(backend: ChatApp, current_user: Callable[[Request], str | None]
             if request.method == "POST":
                 await decide(user, Answer.model_validate_json(await request.body()))
         except ValidationError:
-            return PlainTextResponse("An answer needs an id, and approved as true or false.", 400)
+            return PlainTextResponse("An answer needs chatId, id, and a boolean approved.", 400)
         except RequestError as error:
             return PlainTextResponse(str(error), error.status_code)
         waiting = await backend.pending(owner=user)
@@ -35,10 +36,10 @@ def inbox_routes(backend: ChatApp, current_user: Callable[[Request], str | None]
     async def decide(user: str, answer: Answer) -> None:
         # `backend.decide` checks no user, so the card must be one that this user was shown.
         waiting = await backend.pending(owner=user)
-        chats = {card["approvalId"]: card["chatId"] for card in waiting["approvals"]}
-        if answer.id not in chats:
+        cards = [(card["chatId"], card["approvalId"]) for card in waiting["approvals"]]
+        if (answer.chat_id, answer.id) not in cards:
             raise RequestError("That approval no longer waits.", status_code=409)
-        fields = answer.model_dump(exclude={"id"})
-        await backend.decide(chats[answer.id], answer.id, by=user, **fields)
+        fields = answer.model_dump(exclude={"chat_id", "id"})
+        await backend.decide(answer.chat_id, answer.id, by=user, **fields)
 
     return [Route("/api/inbox", inbox, methods=["GET", "POST"])]

@@ -254,13 +254,19 @@ def test_a_provider_that_is_unreachable_is_named(open_chat, monkeypatch):
     expect(button(page, "Retry")).to_be_visible()
 
 
-def test_an_answer_that_is_cut_at_its_length_limit_says_so(open_chat, provider):
+def test_an_answer_that_is_cut_says_so_whatever_the_reason(open_chat, provider):
     provider.replies += [reply("Once upon", finish="length"), reply("a time.")]
     page = open_chat(provider.model)
     ask(page, "Tell a story")
     assert_same_after_reload(page, "cut off at the model's length limit")
     button(page, "Go on").click()
     settled(page, "a time.")
+
+    saved = page.request.get(page.url.replace("?chat=", "api/chat/")).json()
+    saved["messages"][-1]["metadata"]["incomplete"] = "a reason from a later release"
+    page.route("**/api/chat/*", lambda route: route.fulfill(json=saved))
+    page.reload()
+    expect(alert(page).last).to_have_text("This answer ended early.")
 
 
 def test_a_chat_that_fails_to_load_says_why_and_is_no_dead_end(page):

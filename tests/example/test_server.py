@@ -77,7 +77,8 @@ async def test_other_sites_are_refused(http):
 
 async def test_the_inbox_refuses_an_answer_that_is_malformed_or_to_no_card(http):
     for answer, status in [({"approved": "no"}, 400), ({"approved": True}, 409)]:
-        assert (await http.post("/api/inbox", json={"id": "a", **answer})).status_code == status
+        response = await http.post("/api/inbox", json={"chatId": "c", "id": "a", **answer})
+        assert response.status_code == status
 
 
 async def test_a_deleted_chat_takes_only_its_own_configuration_along(http, configs):

@@ -1,5 +1,5 @@
 import type { Decision, Draft } from "agentstream-client";
-import { useState } from "react";
+import { useEffect, useState } from "react";
 import { ApprovalCard } from "./ApprovalCard";
 import { Failure } from "./Failure";
 import type { Preview, ToolPart } from "./types";
@@ -16,20 +16,32 @@ type Pending = {
   askedAt: string;
 };
 
+const DRAFTS = "inbox-drafts";
+
+/** A card whose diff has changed comes back under a new id, and must still be known. */
+const keyOf = ({ chatId, toolName, input }: Pending) => JSON.stringify([chatId, toolName, input]);
+
 export function Inbox() {
   const [answered, setAnswered] = useState(0);
   const [sending, setSending] = useState<string[]>([]);
   const [refusal, setRefusal] = useState("");
-  const [drafts, setDrafts] = useState<Record<string, Draft>>({});
+  const [drafts, setDrafts] = useState<Record<string, Draft | undefined>>(() =>
+    JSON.parse(sessionStorage.getItem(DRAFTS) ?? "{}"),
+  );
+  useEffect(() => sessionStorage.setItem(DRAFTS, JSON.stringify(drafts)), [drafts]);
   const { value, error } = useJson<{ approvals: Pending[] }>("/api/inbox", answered);
 
-  async function decide(decision: Decision) {
+  async function decide(card: Pending, decision: Decision) {
     setRefusal("");
     setSending((ids) => [...ids, decision.id]);
-    await json("/api/inbox", decision).catch(({ message }) => {
-      setRefusal(message);
+    try {
+      const { approvals } = await json("/api/inbox", { chatId: card.chatId, ...decision });
+      const asksAgain = approvals.map(keyOf).includes(keyOf(card));
+      if (!asksAgain) setDrafts((all) => ({ ...all, [keyOf(card)]: undefined }));
+    } catch (error) {
+      setRefusal((error as Error).message);
       setSending((ids) => ids.filter((id) => id !== decision.id));
-    });
+    }
     setAnswered((count) => count + 1);
   }
 
@@ -44,8 +56,7 @@ export function Inbox() {
       {(refusal || error) && <Failure text={refusal || error!} />}
       {value?.approvals.length === 0 && <p>Nothing waits for your approval.</p>}
       {value?.approvals.map((card) => {
-        // A card whose diff has changed comes back under a new id, and must still be known.
-        const key = JSON.stringify([card.chatId, card.toolName, card.input]);
+        const key = keyOf(card);
         return (
           <div key={card.approvalId} className="answer">
             <a href={`?chat=${encodeURIComponent(card.chatId)}`}>
@@ -57,7 +68,7 @@ export function Inbox() {
               place={sending.includes(card.approvalId) ? "running" : "open"}
               draft={drafts[key]}
               onDraft={(more) => setDrafts((all) => ({ ...all, [key]: { ...all[key], ...more } }))}
-              onDecide={decide}
+              onDecide={(decision) => decide(card, decision)}
             />
           </div>
         );
