@@ -1,19 +1,16 @@
 """The files of docs/nextjs.md, behind Next.js and uvicorn, in Chromium. See `.ci/compat-nextjs`."""
 
 import os
-import re
-import runpy
 import subprocess
 from pathlib import Path
 
-import httpx
 import pytest
 from playwright.sync_api import expect
 
 from tests import programs
+from tests.compat.guides import ask, assert_survives_a_reload, stop, write_files
 from tests.example.conftest import tabs as tabs
-from tests.servers import serve
-from tests.test_docs import FENCE, ROOT
+from tests.servers import serve_process
 
 NEXT = ["node", "node_modules/next/dist/bin/next"]
 LAYOUT = """
@@ -25,12 +22,7 @@ export default function Layout({ children }: { children: React.ReactNode }) {
 
 @pytest.fixture(scope="module")
 def project():
-    """Each block that names a file in its first line is written there."""
-    project = Path(os.environ["NEXT_PROJECT"])
-    for block in FENCE.finditer((ROOT / "docs/nextjs.md").read_text(encoding="utf-8")):
-        if name := re.match(r"(?:#|//) (\S+)\n", block["code"]):
-            (project / name[1]).parent.mkdir(parents=True, exist_ok=True)
-            (project / name[1]).write_text(block["code"], encoding="utf-8")
+    project = write_files(Path(os.environ["NEXT_PROJECT"]))
     (project / "app/layout.tsx").write_text(LAYOUT)
     # By default, a build may ask npm for advisories about its own version.
     config = project / "next.config.ts"
@@ -41,8 +33,8 @@ def project():
 
 @pytest.fixture(scope="module")
 def site(project):
-    with serve(runpy.run_path(project / "backend.py")["app"]) as backend:
-        env = os.environ | {"BACKEND_URL": backend}
+    with serve_process("backend:app", cwd=project) as backend:
+        env = os.environ | {"BACKEND_URL": backend.url}
         subprocess.run([*NEXT, "build"], cwd=project, env=env, check=True)
         port = programs.free_port()
         command = [*NEXT, "start", "--hostname", "127.0.0.1", "--port", str(port)]
@@ -51,40 +43,32 @@ def site(project):
             frontend.kill()
 
 
-@pytest.fixture
-def page(tabs, site, path):
-    tabs[0].goto(site + path, wait_until="networkidle")
-    return tabs[0]
+@pytest.mark.parametrize("path", ["/plain", "/assistant/styled"])
+def test_an_answer_streams_survives_a_reload_and_stops(tabs, site, path):
+    tabs[0].goto(site + path)
+    assert_survives_a_reload(tabs[0])
 
 
-def ask(page):
-    """Gives the chat's address, once the answer has grown on the page while it still runs."""
-    answer = page.locator(".assistant").nth(page.locator(".assistant").count())
-    page.get_by_label("Question").fill("Count")
-    with page.expect_request("**/api/chat") as sent:
-        page.get_by_role("button", name="Send").click()
-    expect(answer).to_contain_text("1 2")
-    expect(answer).not_to_contain_text("20")
-    expect(answer).to_contain_text("6 7")
-    return f"{sent.value.url}/{sent.value.post_data_json['id']}"
+def test_assistant_ui_edits_a_question_and_a_tab_that_is_behind_loses_no_turn(tabs, site):
+    def assert_asked(page, *texts):
+        shown = [f"{text}Edit" for text in texts]
+        expect(page.locator(".user")).to_have_text(shown)
+        page.reload()
+        expect(page.locator(".user")).to_have_text(shown)
 
+    page, behind = tabs
+    for tab in tabs:
+        with tab.expect_response("**/api/chat/edited"):
+            tab.goto(f"{site}/assistant/edited")
+    for tab, text in [(page, "One"), (page, "Two"), (behind, "Three")]:
+        ask(tab, text)
+        stop(tab)
+    assert_asked(behind, "One", "Two", "Three")
 
-def is_running(chat):
-    with httpx.stream("GET", f"{chat}/stream", trust_env=False) as resumed:
-        return {200: True, 204: False}[resumed.status_code]
-
-
-@pytest.mark.parametrize("path", ["/", "/assistant"])
-def test_an_answer_streams_until_stop_ends_its_run_and_the_chat_goes_on(page, capsys):
-    for _ in range(2):
-        chat = ask(page)
-        assert is_running(chat)
-        stop = page.get_by_role("button", name="Stop")
-        with page.expect_response(f"{chat}/stop") as stopped:
-            stop.click()
-        assert stopped.value.status == 204
-        assert not is_running(chat)
-        assert capsys.readouterr().out == "The run ended: cancelled\n"
-        expect(stop).to_be_disabled()
-        expect(page.locator(".assistant").last).to_contain_text("1 2 3 4 5 6 7")
-        expect(page.locator("p[role=alert]")).to_have_count(0)
+    for index, expected in [(1, ["One", "Dos"]), (0, ["Uno"])]:
+        behind.get_by_role("button", name="Edit").nth(index).click()
+        behind.get_by_label("New wording").fill(expected[-1])
+        with behind.expect_response("**/api/chat"):
+            behind.keyboard.press("Enter")
+        stop(behind)
+        assert_asked(behind, *expected)
