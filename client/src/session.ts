@@ -1,5 +1,5 @@
 /** What a person does in a chat, and what the page shows of it. */
-import { generateId, type UIMessage } from "ai";
+import { generateId, isToolUIPart, type UIMessage } from "ai";
 import { editsIn, fits, type Replies, type Reply, waitingCalls, withReplies } from "./answer.js";
 import { Connection, NEW_CHAT, type Saved } from "./connection.js";
 import { defused, storedPath, toPart } from "./files.js";
@@ -166,7 +166,11 @@ export class ChatSession<M extends UIMessage = AgentMessage> extends Observable<
     const draft = filtered({ ...before[key], ...fields }, (_, v) => v !== undefined && v !== "");
     const isKept = fields !== null && Object.keys(draft).length > 0;
     const drafts = filtered({ ...before, [key]: draft }, (each) => each !== key || isKept);
-    this.typed.set({ drafts });
+    const parts = this.state.messages.at(-1)?.parts ?? [];
+    const callIds = new Set(this.typed.get().callIds);
+    if (parts.some((part) => isToolUIPart(part) && part.toolCallId === key)) callIds.add(key);
+    if (!isKept) callIds.delete(key);
+    this.typed.set({ drafts, callIds: [...callIds] });
     this.update({ drafts });
   };
 
@@ -323,13 +327,12 @@ export class ChatSession<M extends UIMessage = AgentMessage> extends Observable<
       const shown = isSame ? [...messages, answer] : messages;
       return this.show({ title, details, problems, phase: "answering", messages: shown });
     }
-    const places = new Set([
-      NEXT_QUESTION,
-      ...messages.map(({ id }) => id),
-      ...waitingCalls(messages.at(-1)).map(({ toolCallId }) => toolCallId),
-    ]);
-    const drafts = filtered(this.typed.get().drafts, (key) => places.has(key));
-    this.typed.set({ drafts, replies: this.stillFitting(this.typed.get().replies) });
+    const kept = this.typed.get();
+    const waiting = waitingCalls(messages.at(-1)).map(({ toolCallId }) => toolCallId);
+    const callIds = kept.callIds.filter((id) => waiting.includes(id));
+    const hasEnded = (key: string) => kept.callIds.includes(key) && !callIds.includes(key);
+    const drafts = filtered(kept.drafts, (key) => !hasEnded(key));
+    this.typed.set({ drafts, callIds, replies: this.stillFitting(kept.replies) });
     const left = problems.filter(({ kind }) => kind !== "stop");
     void this.showIdle({ title, details, drafts, problems: left });
   }

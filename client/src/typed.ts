@@ -10,7 +10,14 @@ export type Unsent<M> = {
   /** The storage had no room for its files. */
   lacksFiles?: true;
 };
-type Contents<M> = { unsent: Unsent<M>[]; drafts: Record<string, Draft>; replies: Replies };
+type Contents<M> = {
+  unsent: Unsent<M>[];
+  drafts: Record<string, Draft>;
+  /** The keys of the drafts that end with a call. An edit's must outlast a switch of versions. */
+  callIds: string[];
+  replies: Replies;
+};
+const NOTHING: Contents<never> = { unsent: [], drafts: {}, callIds: [], replies: {} };
 
 export class Typed<M extends UIMessage> {
   private readonly key: string;
@@ -26,7 +33,7 @@ export class Typed<M extends UIMessage> {
 
   /** The storage is first read here, since a server that renders the page has none. */
   get(): Contents<M> {
-    this.contents ??= { unsent: [], drafts: {}, replies: {}, ...this.read() };
+    this.contents ??= { ...NOTHING, ...this.read() };
     return this.contents;
   }
 
@@ -39,7 +46,7 @@ export class Typed<M extends UIMessage> {
   }
 
   clear() {
-    this.set({ unsent: [], drafts: {}, replies: {} });
+    this.set(NOTHING);
   }
 
   private read(): Partial<Contents<M>> | undefined {

@@ -37,7 +37,7 @@ describe("a session", concurrently, () => {
     assert.deepEqual([notices, state.problems], [["Looking.", "Looking."], []]);
   });
 
-  it("edits, regenerates and selects versions", async (t) => {
+  it("edits, regenerates and selects versions, and keeps a draft of an edit", async (t) => {
     const tab = await openTab(t);
     await tab.do("send", { text: "One", files: [new File(["a"], "a.txt")] });
     const [first] = (await tab.do("send", "Two")).messages;
@@ -46,7 +46,9 @@ describe("a session", concurrently, () => {
     assert.deepEqual(texts(edited), ["Uno", "Uno #1 data:application/octet-stream;base64,YQ=="]);
     const { versions } = edited.details[edited.messages[0].id];
     assert.equal(versions.length, 2);
+    tab.session.setDraft(edited.messages[0].id, { text: "Eins" });
     assert.deepEqual(texts(await tab.do("select", versions[0])).slice(2), ["Two", "Two #2"]);
+    assert.deepEqual(tab.state.drafts, { [edited.messages[0].id]: { text: "Eins" } });
     assert.match((await tab.do("select", "none")).problems[0].text, /not selected/);
     await assert.rejects(tab.session.edit("none", "Hi"), /no question with the id none/);
   });
