@@ -108,7 +108,7 @@ def test_no_module_reaches_for_anothers_underscored_attribute(module):
     }
     own |= {getattr(node, "name", None) or getattr(node, "id", None) for node in nodes}
     read = {node.attr for node in attributes if re.fullmatch(r"_[a-z]\w*", node.attr)}
-    assert module.endswith(("._internals", "._inside_tools")) or not read - own - {
+    assert module.endswith("._internals") or not read - own - {
         "_asdict",
         "_replace",
         "_mapping",

@@ -36,7 +36,17 @@ export type AgentMetadata = {
   /** The turn was stopped before its end. */
   cancelled?: boolean;
   /** Why the model ended the answer early. A message does not keep its finish reason. */
-  incomplete?: "length" | "content-filter" | null;
+  incomplete?: "length" | "content-filter" | "other" | null;
+  /** Set when a provider refuses a request. The chat's latest list is the one in force. */
+  leftOut?: Array<{
+    /** `images` are those in a call's result. `reasoning` is all of it, up to that message. */
+    kind: "file" | "text" | "result" | "images" | "reasoning";
+    messageId: string;
+    /** The index of a user's file or text in its message. */
+    part?: number;
+    filename?: string;
+    toolCallId?: string;
+  }>;
   /** The digits of calls' numbers past 2**53, which a page rounds, for the model's next turn. */
   largeNumbers?: Record<string, Array<string>>;
   /** Signs the results so far, at a pause for the browser. */

@@ -103,7 +103,7 @@ def test_nested_and_parallel_cards_and_one_of_the_main_agents_are_answered_toget
     for card in [call for call in shown_calls(result.message) if call.status == "asking"][::-1]:
         result = page.approve(card.wire_id)
     outputs = [call.output for call in shown_calls(result.message) if call.status != "abandoned"]
-    assert (result.text, outputs) == ("3 answers.", ["c1", "c2", 1, 2, "c3"])
+    assert (result.text, outputs) == ("3 answers.", ["c1", "c2", "c3", 1, 2])
     assert states(work(result.parts)) == ["output-available"]
 
 

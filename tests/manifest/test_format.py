@@ -104,14 +104,14 @@ def test_a_mistake_is_named(mistake, error, cause):
         mistake()
 
 
-def test_a_signed_manifest_comes_back_from_the_real_client_unchanged(client, target, script):
+def test_a_manifest_comes_back_from_the_real_client_unchanged(client, target, script):
     script.with_name("odd\n\udcff").touch()
     odd = Change("\ud800", b"\xff\0\r\n", "\u2028😀", base_revision="\udc00")
     manifest = build(root=script.parent, files=["."], changes=[CHANGE, odd])
     call = {"toolCallId": "c1", "toolName": "save", "input": {}}
     ask = {"type": "tool-approval-request", "approvalId": "a1", **call, "manifest": manifest}
     done = {"type": "tool_result", "id": "c1", "output": "saved"}
-    server = Script(target.sdk_version, [ask], [done], secret="a key for this test")
+    server = Script(target.sdk_version, [ask], [done])
     chat = client.chat(target.release, server)
     chat.send("Save it")
     chat.approve()

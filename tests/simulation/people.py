@@ -29,7 +29,7 @@ class Play:
         self.ran, self.approved, self.billed, self.turns = Counter(), set(), Counter(), {}
         self.acknowledged, self.seen_whole, self.finished = [], [], []
         self.responses, self.deletions, self.had_long_outage = [], Counter(), False
-        self.stopped = Counter()
+        self.regenerated = set()
 
     def new_worker(self):
         return self.world.worker(self.config, **self.options)
@@ -131,6 +131,7 @@ class Play:
             elif action == "retry" and answer:
                 await self.post(chat, answer)
             elif action == "regenerate" and answer:
+                self.regenerated.add(messages[-2]["id"])
                 await self.post(
                     chat, messages[-2], trigger="regenerate-message", messageId=answer["id"]
                 )
@@ -208,7 +209,8 @@ class Play:
             texts = "".join(map(text_of, stored.values()))
             for question in (question for chat, question in self.acknowledged if chat == id):
                 assert question in stored, f"{question} was acknowledged, and is not stored"
-                assert len(self.turns.get((question, 0), ())) <= 1, f"{question} was asked twice"
+                turns = self.turns.get((question, 0), ())
+                assert len(turns) <= 1 or question in self.regenerated, f"{question} ran twice"
             for chat, message_id, text in self.seen_whole:
                 kept = text_of(stored[message_id]) if chat == id and message_id in stored else None
                 assert chat != id or (kept or "").startswith(text), (
@@ -240,10 +242,14 @@ def play(seed):
     played, crashes, log = Play(seed), _Crashes(), logging.getLogger("agentstream")
     log.addHandler(crashes)
     propagates, log.propagate = log.propagate, False
-    try:
-        played.world.run(played.play())
-        if crashes.seen:
+
+    async def until_the_end():
+        await played.play()
+        if crashes.seen:  # What is logged later comes from the closing of the loop.
             raise crashes.seen[0]
+
+    try:
+        played.world.run(until_the_end())
     except Exception as error:
         raise AssertionError(f"Seed {seed} fails: {error!r}") from error
     finally:

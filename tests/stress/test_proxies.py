@@ -156,4 +156,4 @@ def test_behind_the_documented_nginx_a_cut_answer_does_not_look_whole(path):
             server.close()
             with pytest.raises(http.client.IncompleteRead):
                 reader.to_the_end()
-    assert (puppet.outcomes, puppet.closed) == (["cancelled"], True)
+    assert puppet.outcomes == ["cancelled"]

@@ -2,14 +2,16 @@
 
 from collections.abc import Sequence
 
+from ..._wire.left_out import LEFT_OUT
 from ..._wire.parts import UIMessage
 from .fields import mapping, mappings
 
 
 def first_turn_to_rewrite(messages: Sequence[UIMessage]) -> int | None:
     """The index of its question, if the last answer changed which parts the model goes without."""
-    answers = (mapping(each.get("metadata")) for each in messages if each["role"] == "assistant")
-    lists = [metadata.get("leftOut") for metadata in answers]
+    held = ((each["role"], mapping(each.get("metadata")).get(LEFT_OUT)) for each in messages)
+    # A question holds the list of the answer that is being regenerated.
+    lists = [marks for role, marks in held if role == "assistant" or marks is not None]
     if not lists or lists[-1] is None:
         return None
     # An earlier list names the parts that come back, since they were not the cause.
