@@ -17,6 +17,8 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 FENCE = re.compile(r"^ *(?P<ticks>`{3,})(?P<language>\w*).*\n(?P<code>(?s:.*?))^ *(?P=ticks)", re.M)
 DEFINES_TEST = re.compile(r"^(async def test_|def test_|class Test)", re.M)
+# No page calls a model. If one did, this address would fail it before anything is sent.
+SETTINGS = {"OPENAI_API_KEY": "-", "OPENAI_BASE_URL": "nowhere://", "SESSION_SECRET": "-"}
 
 # Becomes the page's module. Blocks that await share one event loop; the others run outside it.
 MODULE = """
@@ -42,7 +44,7 @@ def python_blocks(page):
     ]
 
 
-def run_page(page, directory):
+def run_page(page, directory, database_url="sqlite:///chats.db"):
     blocks = python_blocks(page)
     module = MODULE.format(page=str(page), blocks=blocks)
     (directory / "page.py").write_text(module, encoding="utf-8")
@@ -50,10 +52,11 @@ def run_page(page, directory):
         command = ["-m", "pytest", "page.py", "-q", "--tb=native", "--asyncio-mode=auto"]
     else:
         command = ["-c", "import page"]
+    env = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
     return subprocess.run(
         [sys.executable, *command],
         cwd=directory,
-        env={name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")},
+        env=env | SETTINGS | {"DATABASE_URL": database_url},
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
@@ -68,7 +71,13 @@ def test_page_runs(page, tmp_path):
     assert run.returncode == 0, run.stdout
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_chat_app_guide_runs_on_postgresql(tmp_path, postgres_server):
+    run = run_page(ROOT / "docs/chat-app.md", tmp_path, postgres_server.new_database())
+    assert run.returncode == 0, run.stdout
+    assert not (tmp_path / "chats.db").exists()
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     prose = FENCE.sub("", page.read_text(encoding="utf-8"))
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):

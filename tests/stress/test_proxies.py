@@ -141,17 +141,23 @@ def test_readers_that_never_read_are_dropped_and_the_chat_goes_on(backend, caplo
     assert puppet.outcomes == ["success"]
 
 
-@pytest.mark.parametrize("path", ["/plain", "/api/chat"])
-def test_behind_the_documented_nginx_a_cut_answer_does_not_look_whole(path):
+def documented_location():
     page = (Path(__file__).parents[2] / "docs/deployment.md").read_text(encoding="utf-8")
     [location] = re.findall(r"```nginx\n(.*?)```", page, re.S)
-    location = location.replace("http://127.0.0.1:8000", "UPSTREAM").replace("/api/chat", "/")
-    puppet = Puppet()
+    return location.replace("http://127.0.0.1:8000", "UPSTREAM").replace("/api/chat", "/")
+
+
+@pytest.mark.parametrize("path", ["/plain", "/api/chat"])
+@pytest.mark.parametrize(
+    ("parser", "location"),
+    [("h11", [documented_location()]), ("httptools", [])],
+    ids=["the documented nginx", "uvicorn[standard] behind nginx's defaults"],
+)
+def test_a_cut_answer_does_not_look_whole(parser, location, path):
+    puppet, options = Puppet(), {"lifespan": "off", "timeout_graceful_shutdown": 0}
     with ExitStack() as server:
-        url = server.enter_context(
-            serve(Backend(None), lifespan="off", timeout_graceful_shutdown=0)
-        )
-        with nginx(url, location) as proxy, Reader(proxy + path, puppet.body) as reader:
+        url = server.enter_context(serve(Backend(None), http=parser, **options))
+        with nginx(url, *location) as proxy, Reader(proxy + path, puppet.body) as reader:
             reader.hear_one_by_one(puppet, "a")
             server.close()
             with pytest.raises(http.client.IncompleteRead):
