@@ -359,6 +359,7 @@ Event = (
     | Error
     | Done
 )
+"""Any of the events in this module."""
 
 _E = TypeVar("_E")
 
@@ -369,14 +370,17 @@ def _event(shape: type[_E], type: str, **fields: Any) -> _E:
 
 
 def message(text: str, *, provider_metadata: ProviderMetadata | None = None) -> Text:
+    """A whole block of the answer's text."""
     return _event(Text, "message", text=text, providerMetadata=provider_metadata)
 
 
 def message_start(id: Id | None = None) -> TextBoundary:
+    """Begin a block of the answer's text. Optional: a delta begins one too."""
     return _event(TextBoundary, "message_start", id=id)
 
 
 def message_delta(delta: str, *, id: Id | None = None) -> TextDelta:
+    """A piece of the answer's text. Yielding a plain string does the same."""
     if id is None:
         return {"type": "message_delta", "delta": delta}
     return {"type": "message_delta", "id": id, "delta": delta}
@@ -385,18 +389,22 @@ def message_delta(delta: str, *, id: Id | None = None) -> TextDelta:
 def message_end(
     id: Id | None = None, *, provider_metadata: ProviderMetadata | None = None
 ) -> TextBoundary:
+    """End a block of the answer's text. Optional: no block is left open."""
     return _event(TextBoundary, "message_end", id=id, providerMetadata=provider_metadata)
 
 
 def thought(text: str, *, provider_metadata: ProviderMetadata | None = None) -> Text:
+    """A whole block of reasoning."""
     return _event(Text, "thought", text=text, providerMetadata=provider_metadata)
 
 
 def thought_start(id: Id | None = None) -> TextBoundary:
+    """Begin a block of reasoning. Optional: a delta begins one too."""
     return _event(TextBoundary, "thought_start", id=id)
 
 
 def thought_delta(delta: str, *, id: Id | None = None) -> TextDelta:
+    """A piece of reasoning."""
     if id is None:
         return {"type": "thought_delta", "delta": delta}
     return {"type": "thought_delta", "id": id, "delta": delta}
@@ -405,12 +413,14 @@ def thought_delta(delta: str, *, id: Id | None = None) -> TextDelta:
 def thought_end(
     id: Id | None = None, *, provider_metadata: ProviderMetadata | None = None
 ) -> TextBoundary:
+    """End a block of reasoning. Optional: no block is left open."""
     return _event(TextBoundary, "thought_end", id=id, providerMetadata=provider_metadata)
 
 
 def tool_input_delta(
     id: Id, delta: str, *, name: str | None = None, dynamic: bool | None = None
 ) -> ToolInputDelta:
+    """A piece of a call's arguments, as JSON text. The first piece needs `name`."""
     return _event(
         ToolInputDelta, "tool_input_delta", id=id, name=name, delta=delta, dynamic=dynamic
     )
@@ -427,6 +437,7 @@ def tool_call(
     render: Any = None,
     provider_metadata: ProviderMetadata | None = None,
 ) -> ToolCall:
+    """Show a call to a tool. A repeated `id` refreshes that call."""
     return _event(
         ToolCall,
         "tool_call",
@@ -451,6 +462,7 @@ def tool_result(
     render: Any = None,
     provider_metadata: ProviderMetadata | None = None,
 ) -> ToolResult:
+    """The output, error or denial of the call `id`. A later result replaces a `preliminary` one."""
     return _event(
         ToolResult,
         "tool_result",
@@ -474,7 +486,11 @@ def approval_request(
     manifest: Any = None,
     editable: Iterable[str] = (),
 ) -> ApprovalRequest:
-    """`name` and `input` may be left out for a call that was already announced."""
+    """Show a card that asks a person to approve a call. End the events after it.
+
+    `name` and `input` may be left out for a call that was already announced. `editable` names the
+    fields of the input that the person may change.
+    """
     return _event(
         ApprovalRequest,
         "tool-approval-request",
@@ -489,6 +505,7 @@ def approval_request(
 
 
 def manifest(call_id: Id, manifest: Any) -> CallManifest:
+    """What a call will do, to show on its card. It may come before or after `approval_request`."""
     return {"type": "manifest", "toolCallId": call_id, "manifest": manifest}
 
 
@@ -499,18 +516,22 @@ def browser_call(call_id: Id, name: str, input: Any = None) -> InteractionReques
 
 
 def interaction_request(id: Id, kind: str, payload: Any = None) -> InteractionRequest:
+    """A request of the kind `user_approval`, `client_tool`, `user_input`, or one of your own."""
     return _event(InteractionRequest, "interaction_request", id=id, kind=kind, payload=payload)
 
 
 def interaction_response(id: Id, payload: Mapping[str, Any] | None = None) -> InteractionResponse:
+    """Say that the request `id` was answered on the server, and no longer waits."""
     return _event(InteractionResponse, "interaction_response", id=id, payload=payload)
 
 
 def data(name: str, data: Any, *, id: Id | None = None, transient: bool | None = None) -> Data:
+    """A `data-<name>` part, which a repeated `id` updates. No message keeps a `transient` one."""
     return _event(Data, "data", name=name, data=data, id=id, transient=transient)
 
 
 def file(url: str, media_type: str) -> File:
+    """A file that the agent made, by URL or `data:` URL."""
     return {"type": "file", "url": url, "mediaType": media_type}
 
 
@@ -522,6 +543,7 @@ def source(
     filename: str | None = None,
     id: Id | None = None,
 ) -> Source:
+    """Cite a page by `url`, or a document by `media_type` and `title`."""
     return _event(
         Source, "source", url=url, title=title, mediaType=media_type, filename=filename, id=id
     )
@@ -534,6 +556,7 @@ def attachment_delivery(
     reason_code: str | None = None,
     working_path: str | None = None,
 ) -> AttachmentDelivery:
+    """Say what became of a file that the person attached."""
     return _event(
         AttachmentDelivery,
         "attachment_delivery",
@@ -552,6 +575,7 @@ def mcp_server_failed(
     message: str | None = None,
     detail: Mapping[str, Any] | None = None,
 ) -> McpServerFailed:
+    """Say that an MCP server did not connect. The turn goes on without its tools."""
     return _event(
         McpServerFailed,
         "mcp_server_failed",
@@ -564,39 +588,50 @@ def mcp_server_failed(
 
 
 def notice(text: str, *, kind: str = "info") -> Notice:
+    """A passing remark for the page's `onData`, which the message does not keep."""
     return {"type": "notice", "kind": kind, "text": text}
 
 
 def task(id: Id, title: str | None = None, *, status: str | None = None) -> Task:
-    """`status` is `running` at first. Pages also expect `pending`, `done` and `failed`."""
+    """Show a piece of work, or update the one with this `id`.
+
+    `status` is `running` at first. Pages also expect `pending`, `done` and `failed`.
+    """
     return _event(Task, "task", id=id, title=title, status=status)
 
 
 def status(text: str, *, id: Id | None = None) -> Status:
+    """A line on what the agent is doing. It replaces the last one with the same `id`."""
     return _event(Status, "status", id=id, text=text)
 
 
 def stage(name: str) -> Stage:
+    """Name the phase that the run is in."""
     return {"type": "stage", "name": name}
 
 
 def link(url: str, title: str | None = None, *, id: Id | None = None) -> Link:
+    """Something for the person to open, such as a preview or a pull request."""
     return _event(Link, "link", id=id, url=url, title=title)
 
 
 def step_start() -> StepStart:
+    """Say that a new model call begins."""
     return {"type": "step_start"}
 
 
 def subagent(call_id: Id, event: Any, *, name: str | None = None) -> Subagent:
+    """Show `event` as the work of the agent behind the call `call_id`."""
     return _event(Subagent, "subagent", toolCallId=call_id, name=name, event=event)
 
 
 def metadata(metadata: Mapping[str, Any]) -> Metadata:
+    """Merge these fields into the message's metadata."""
     return {"type": "metadata", "metadata": metadata}
 
 
 def turn(turn_id: Id) -> Turn:
+    """Put the agent's own id for this turn into the message's metadata, as `turnId`."""
     return {"type": "turn", "turnId": turn_id}
 
 
@@ -609,13 +644,16 @@ def usage(
     incremental: bool | None = None,
     **more: Any,
 ) -> Usage:
+    """The turn's tokens and cost so far. With `incremental`, they are added to the totals."""
     figures = {"input": input, "output": output, "total": total, "cost": cost, **more}
     return _event(Usage, "usage", **figures, incremental=incremental)
 
 
 def error(message: str, *, code: str | None = None) -> Error:
+    """End the turn with an error. The page gets a safe line and a code, as in `classify_error`."""
     return _event(Error, "error", message=message, code=code)
 
 
 def done(stop_reason: str | None = None, *, trace_id: str | None = None) -> Done:
+    """Say why the model stopped. The turn itself ends only when the events do."""
     return _event(Done, "done", stopReason=stop_reason, traceId=trace_id)

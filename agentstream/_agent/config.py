@@ -16,12 +16,12 @@ Agent = Callable[[Run], _Events | Awaitable[_Events]]
 
 @dataclass(frozen=True, slots=True)
 class RunConfig:
-    """An agent, and all about it that is the same from run to run."""
+    """An agent, with the tools and settings that all its runs share."""
 
     agent: Agent
     _: KW_ONLY
     name: str | None = None
-    """Whose cards are whose. By default, the qualified name of the agent's function."""
+    """Only an agent of this name can act on its cards. By default, its function's name."""
     tools: Sequence[Tool[..., Any]] = ()
     errors: ErrorPolicy = DEFAULT_POLICY
     limits: Limits = DEFAULT_LIMITS

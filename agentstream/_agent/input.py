@@ -29,7 +29,7 @@ class RunInput:
 
     @classmethod
     def from_request(cls, request: ChatRequest, *, context: Any = None) -> Self:
-        """A browser's turn. Unlike a caller's own messages, its history is not trusted."""
+        """The input for a page's request, whose history is not trusted as your own would be."""
         input = cls((), context=context)
         parsed = {"messages": request.messages, "decisions": request.decisions, "_posted": request}
         for name, value in parsed.items():

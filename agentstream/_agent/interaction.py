@@ -23,7 +23,7 @@ class Question:
 
 @dataclass(frozen=True, slots=True)
 class Answer:
-    """What came of a question. It is true if a person answered."""
+    """The result of `Run.ask`. As a bool, it is true if a person answered."""
 
     status: Literal["answered", "unavailable", "timeout"]
     value: Any = None
@@ -53,7 +53,15 @@ ask_in_page = _AskInPage()
 """As `interaction`: `run.ask` and `run.confirm` pause on a browser call named `ask_user`."""
 
 Interaction = _Asks | _Confirms | _Approves | _AskInPage
-"""Who answers a run: an object with any of these methods, sync or async, and perhaps `withdraw`."""
+"""Who answers a run: `ask_in_page`, or an object with any of these methods, sync or async.
+
+- `ask(question)` returns any value, for `Run.ask`.
+- `confirm(question)` returns True or False, for `Run.confirm`.
+- `approve(pending)` returns True, False or `pending.deny(reason)`, in place of a pause.
+- `withdraw(question_or_pending)` is called when the run stops waiting.
+
+A method that is missing, raises or returns None gives no answer.
+"""
 
 
 class Answerer:

@@ -47,6 +47,8 @@ class Snapshot:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RunResult:
+    """How a run ended, and the answer that it gave."""
+
     outcome: Outcome
     failure: Failure | None
     """Set if the outcome is `aborted`, `failed` or `crashed`."""
@@ -55,10 +57,12 @@ class RunResult:
     messages: list[UIMessage]
     """The input's messages and the answer: the history for the next run."""
     pending_approvals: list[PendingApproval]
+    """The calls that wait for a decision, if the outcome is `paused`."""
     snapshot: Snapshot
 
     @property
     def text(self) -> str:
+        """The text of the answer."""
         return text_of(self.message)
 
 

@@ -68,8 +68,9 @@ class Run(GivenToTools):
         request, turn, limits = translator.request, translator.context, config.limits
         assert request is not None
         self.request = request
+        """The `ChatRequest` that began this turn."""
         self.id: str = turn.desk.turn_id if turn.desk else secrets.token_hex(12)
-        """Names this turn, also after another worker has taken it over. A key for billing."""
+        """The turn's id, which stays when another worker takes the turn over. A key for billing."""
         self.context = context
         """`RunInput.context`, or under `ChatApp` the HTTP request or the `context` of its `run`."""
         self.owner = owner
@@ -77,6 +78,7 @@ class Run(GivenToTools):
         self.chat_owner = chat_owner
         """Who began the chat. In a shared chat, `owner` may be someone else."""
         self.tools = config.tools
+        """The tools of the `RunConfig`, to hand to a model."""
         self._agent = config.agent
         self._translator = translator
         self._recorder = translator.record()
@@ -163,7 +165,7 @@ class Run(GivenToTools):
         return self._caller.outbox.send(event)
 
     async def call_tools(self, concurrency: int = 1) -> AsyncIterator[events.Event]:
-        """Run the open calls in order, this many at once. Yield each event that this gives.
+        """Run the open calls in order, `concurrency` at once. Yield the events that this gives.
 
         If a call must wait for the page, the others run, and then the agent's run ends here.
         """

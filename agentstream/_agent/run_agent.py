@@ -37,10 +37,10 @@ async def run_agent(
     interaction: Interaction | None = None,
     signal: Signal | None = None,
 ) -> RunResult:
-    """Run an agent to its end. Whatever the agent does, this returns.
+    """Run an agent to its end, with no HTTP. A failure is returned in the result, not raised.
 
-    `on_progress`, sync or async, gets a copy of each event. `interaction` may have the methods
-    `ask`, `confirm`, `approve` and `withdraw`. Setting `signal` cancels the run.
+    `on_progress`, sync or async, gets a copy of each event. `interaction` answers the agent's
+    questions and approvals. Setting `signal`, an event, cancels the run.
     """
     if not isinstance(input, RunInput):
         raise TypeError("input must be a RunInput")

@@ -47,7 +47,10 @@ class _SignatureUnlessGated:
 
 
 class Tool(Generic[P, R]):
-    """What `@tool` returns. Called directly, it is the plain function."""
+    """A function that a model may call. `tool` makes one, and explains the options.
+
+    Called directly, a `Tool` is the plain function, with no approval.
+    """
 
     __signature__ = _SignatureUnlessGated()
 
@@ -68,7 +71,9 @@ class Tool(Generic[P, R]):
         named = function.func if isinstance(function, functools.partial) else function
         functools.update_wrapper(self, named, updated=())
         self.name: str = name or getattr(named, "__name__", type(named).__name__)
+        """The name that the model calls. By default, the function's."""
         self.description: str = description or inspect.getdoc(named) or ""
+        """What the model reads about the tool. By default, the function's docstring."""
         self._function = function
         self._spec = spec = ToolSpec(
             function=function,
@@ -96,7 +101,10 @@ class Tool(Generic[P, R]):
         note: bool | str = False,
         editable: Iterable[str] = (),
     ) -> "Tool[..., Any]":
-        """A tool that a JSON Schema describes, such as an MCP server's. It gets keywords."""
+        """A tool that a JSON Schema describes, such as an MCP server's.
+
+        `function` gets the call's input as keyword arguments. The options are those of `tool`.
+        """
         return Tool(
             function,
             name=name,
@@ -117,7 +125,7 @@ class Tool(Generic[P, R]):
 
     @property
     def input_schema(self) -> dict[str, Any]:
-        """The JSON Schema of its arguments, for the model."""
+        """The JSON Schema of the tool's arguments, for the model."""
         return self._spec.arguments.schema
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:

@@ -28,7 +28,9 @@ class Entry(NamedTuple):
     """A value in a store."""
 
     revision: str
+    """Changes with each save, so that `Store.save` can tell a stale write."""
     data: bytes
+    """The value itself."""
 
 
 class Entries(Protocol):

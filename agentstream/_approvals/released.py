@@ -30,7 +30,7 @@ from .record import CardRecord, IssuedCard, Status, digest_of
 from .repairs import repaired_by_path, repairs_for
 
 Secret = str | bytes | Sequence[str | bytes]
-"""The key, or the keys, with which an earlier release signed its cards."""
+"""Only for an upgrade: the key, or keys, with which an earlier release signed its cards."""
 
 _EPOCH = "epoch"
 _BY_LEVEL: list[Status] = ["waiting", "approved", "approved", "dropped"]

@@ -25,7 +25,10 @@ class Failure:
 
 
 class AgentError(Exception):
-    """Raise it from an agent to end the turn with your own line and code."""
+    """Raise it from an agent to end the turn with your own line and code.
+
+    The person reads `message`, and never `detail`. The arguments become those of the `Failure`.
+    """
 
     def __init__(
         self,
@@ -79,9 +82,11 @@ class ToolError(Exception):
         self.fields = fields
 
     def to_dict(self) -> dict[str, Any]:
+        """The failure as `{"success": False, "error": message, **fields}`."""
         return {"success": False, "error": self.message, **self.fields}
 
     def to_json(self) -> str:
+        """`to_dict()` as JSON text."""
         return json.dumps(plain(self.to_dict(), DEFAULT_LIMITS))
 
 

@@ -11,10 +11,12 @@ DEFAULT_APPROVAL_TTL = 24 * 60 * 60.0
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Limits:
-    """Past one of these comes a quick error that names it."""
+    """Bounds on sizes and nesting. Going past one gives an error that names it."""
 
     request_bytes: int = 32 * MIB
+    """The body of one request."""
     json_depth: int = 128
+    """How deeply JSON values may nest."""
     event_bytes: int = 16 * MIB
     """One event, or one line of input."""
     stream_bytes: int = 64 * MIB

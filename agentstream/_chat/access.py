@@ -31,10 +31,14 @@ class _CheckWithAction(Protocol):
 
 
 Authorize = Callable[[Request, str], Awaitable[bool] | bool] | _CheckWithAction
-"""Whether this HTTP request may use the chat with this id. It may also take `action`."""
+"""A function of `(request, chat_id)`, sync or async: may this HTTP request use this chat?
+
+If it has a parameter `action`, it is told what is asked: `send`, `answer`, `read`, `stop`, `rename`
+or `delete`. To refuse with your own status and line, raise `RequestError`.
+"""
 
 Owner = Callable[[Request], Awaitable[str | None] | str | None]
-"""The id of the user who made this HTTP request, or None if nobody is signed in."""
+"""A function of the HTTP request, sync or async: the user's id, or None if not signed in."""
 
 
 async def allow_all(request: Request, chat_id: str) -> bool:

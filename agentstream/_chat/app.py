@@ -50,15 +50,21 @@ class ChatApp:
     """The backend of `useChat`, as an ASGI app. An answer goes on when its reader leaves.
 
     With `history` and `owner`, the server keeps the chats, each for the user who began it, and any
-    number of workers can share them. `share(request, chat_id)` lets other users into a chat, and
-    `authorize(request, chat_id)` can refuse any request. Either gets `action`, if it has a
-    parameter so named.
+    number of workers can share them. Without a history, the page holds the messages, and
+    `authorize` is the only guard. Several workers then need a shared `store`.
 
-    Without a history, the page holds the messages, and `authorize` is the only guard. Several
-    workers then need a shared `store`, in which `name` keeps this app's chats from another's.
-
-    `on_finish(message, outcome)` is called once for each turn, and also gets `run` if it has such
-    a parameter. `on_delete(chat_id)` is called before a chat is deleted, and can take `threads`.
+    - `authorize` can refuse any request. `share` lets other users into a chat.
+    - `store` carries running answers to their readers. The default is a `MemoryStore`.
+    - `name` keeps this app's chats from another's in one store, if there is no history.
+    - `on_finish(message, outcome)` is called once a turn. A parameter `run` gets the `Run`.
+    - `on_delete(chat_id)` is called before a chat is deleted. If it raises, the chat stays. A
+      parameter `threads` gets the ids of the chat's threads in a framework.
+    - `interaction` answers `Run.ask` and `Run.confirm`.
+    - `when_busy` is for a send to a running chat: refuse it with 409, or stop the answer first.
+    - `recover` lets another worker go on with a turn whose worker has died. It needs a history.
+    - `approval_ttl` is how many seconds a card can be answered for.
+    - `secret` is only for cards that an earlier release signed.
+    - `sdk_version`, `keepalive` and `send_timeout` are as for `UIMessageStreamResponse`.
     """
 
     def __init__(
@@ -133,28 +139,31 @@ class ChatApp:
         await self._router(scope, receive, send)
 
     def add_to(self, app: Starlette, path: str = "/api/chat") -> None:
-        """Add its routes to a Starlette or FastAPI app, ahead of any static files.
+        """Add the chat's routes to a Starlette or FastAPI app, ahead of any static files.
 
         The app's shutdown then also waits until the turns that it has cut short are saved.
         """
         self._add_to(app.router, path)
 
     def routes(self, path: str = "/api/chat") -> list[Route]:
-        """Its routes under `path`. A `Mount` would redirect a request for `path` itself."""
+        """The routes under `path`, as a list. A `Mount` would redirect a request for `path`."""
         return starlette_routes(self._endpoints, path)
 
     def router(self) -> "APIRouter":
-        """For FastAPI's `include_router(..., prefix=...)`, which lists them in the OpenAPI page."""
+        """The routes for FastAPI's `include_router(..., prefix=...)` and its OpenAPI page."""
         return fastapi_router(self._endpoints)
 
     @property
     def chats(self) -> Chats:
-        """List, load, export and delete the stored chats."""
+        """List, load, export and delete the stored chats. It needs a history."""
         self._in_history("chats")
         return self._chats
 
     async def is_running(self, chat_id: str) -> bool:
-        """Whether a resume would replay a message, which loaded history must then leave out."""
+        """Whether the chat has a running answer, which a resume would replay whole.
+
+        If your own route loads the page's messages, leave that answer out of them.
+        """
         return self._records.is_running(await self._records.look(checked_chat_id(chat_id)))
 
     async def run(
@@ -165,7 +174,7 @@ class ChatApp:
         owner: str | None = None,
         context: Any = None,
     ) -> RunResult:
-        """A turn with no HTTP request. A page can attach to it, stop it, and answer its cards.
+        """Run a turn with no HTTP request. A page can follow it, stop it, and answer its cards.
 
         `owner` is needed for a chat that is new to the history. Give the message an `id`, and a job
         that is delivered twice runs once. Raises `RequestError` where a page would be refused, and
@@ -219,7 +228,10 @@ class ChatApp:
         return producer.result if producer else None
 
     async def drain(self, timeout: float) -> None:
-        """Refuse new turns with 503, wait this long for the others, then end and save the rest."""
+        """For a shutdown: refuse new turns with 503, and wait `timeout` seconds for the others.
+
+        A turn that still runs then is ended and saved, or with `recover` left to another worker.
+        """
         await self._worker.drain(timeout)
 
     def _add_to(self, router: Router, path: str) -> None:

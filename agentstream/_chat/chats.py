@@ -25,7 +25,7 @@ _CHATS_PER_BATCH = 200
 
 
 class Chats:
-    """The stored chats. No method checks a user: the caller has.
+    """The stored chats, as `ChatApp.chats`. No method checks a user, so check before you call.
 
     Each raises `RequestError` for bad input, and `StoreError` if the database is down.
     """
@@ -35,7 +35,7 @@ class Chats:
         self._worker, self._on_delete = worker, on_delete
 
     async def list(self, owner: str, *, limit: int = 50, cursor: str | None = None) -> Json:
-        """`{"chats": [{"id", "title", "updatedAt"}], "next"}`, latest first.
+        """A user's chats, latest first, as `{"chats": [{"id", "title", "updatedAt"}], "next"}`.
 
         For the next page, give `next` as `cursor`. A page has at most 200 chats.
         """
@@ -48,7 +48,10 @@ class Chats:
         }
 
     async def load(self, chat_id: str) -> Json | None:
-        """`{"id", "title", "running", "details", "messages"}`, with files inline, or None."""
+        """A chat as `{"id", "title", "running", "details", "messages"}`, or None if unknown.
+
+        Its files are inline, as `data:` URLs.
+        """
         view = await view_of(self._records, checked_chat_id(chat_id), None)
         if view is None:
             return None
@@ -93,9 +96,9 @@ class Chats:
         await self._delete([chat], None)
 
     async def delete_all(self, *, owner: str | None = None, before: datetime | None = None) -> int:
-        """Delete each chat that is this user's and was last updated before then. Returns how many.
+        """Delete the chats of `owner` that were last updated before `before`. Returns how many.
 
-        It needs at least one of the two.
+        Either filter may be left out, but not both. `before` needs a time zone.
         """
         if owner is None and before is None:
             raise RequestError("delete_all needs owner or before, or both.")

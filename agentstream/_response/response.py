@@ -28,6 +28,7 @@ class UIMessageStreamResponse(Response):
     """
 
     media_type = "text/event-stream"
+    """The response's content type."""
 
     def __init__(
         self,

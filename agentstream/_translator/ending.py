@@ -13,6 +13,15 @@ from .reading import Fields
 from .usage import added, with_numbers, zeroed
 
 Outcome = Literal["success", "paused", "aborted", "failed", "cancelled", "crashed"]
+"""How a turn ended.
+
+- `success`: the events ended.
+- `paused`: a card or a browser tool waits for an answer.
+- `aborted`: the agent raised `Abort`.
+- `failed`: an `error` event, an `AgentError`, no output, or a provider's known refusal.
+- `cancelled`: the turn was stopped or cancelled, and its message is partial.
+- `crashed`: any other exception.
+"""
 
 
 class Ending:

@@ -30,11 +30,12 @@ def ui_message_stream(
     """Turn an agent's events into the parts of a UI message stream.
 
     Pass `request`, so that an answered pause continues its message. The parts are right for every
-    release of the major `sdk_version`; 6 also serves 7. A malformed event is logged and skipped,
-    or with `strict` raises `EventError`. Closing the stream closes `events`.
+    release of the major `sdk_version`; 6 also serves 7. A malformed event is logged and skipped, or
+    with `strict` raises `EventError`. Closing the stream closes `events`.
 
-    `on_finish(message, outcome)` is called once, however the turn ends, with the message that the
-    page holds.
+    `message_id` is a new message's id, by default a random one. `session_id` and `trace_id` go into
+    its metadata. `on_finish(message, outcome)` is called once, however the turn ends, with the
+    message that the page holds.
     """
     translator = Translator(
         request=request_for(events, request),

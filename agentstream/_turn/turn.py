@@ -21,7 +21,7 @@ from .._wire.parts import Part, UIMessage
 from .._wire.request import ChatRequest, context_of
 
 OnFinish = Callable[[UIMessage, Outcome], object]
-"""Sync or async. It gets the message that the page holds, and how the turn ended."""
+"""A sync or async function of the message that the page holds, and of how the turn ended."""
 
 TextWriter = Callable[[str], Awaitable[None]]
 

@@ -29,7 +29,7 @@ class Decision:
 
     @property
     def edited_input(self) -> Any:
-        """What the call is to run with."""
+        """`input` with `edits` applied. Run the call with this."""
         return {**self.input, **self.edits} if self.edits else self.input
 
 
@@ -44,9 +44,11 @@ class PendingApproval:
     manifest: Any = None
 
     def approve(self) -> Decision:
+        """A decision to run this call, for `RunInput(decisions=...)`."""
         return self._decision(True, None)
 
     def deny(self, reason: str | None = None) -> Decision:
+        """A decision not to run this call. The model reads `reason`."""
         return self._decision(False, reason)
 
     def _decision(self, approved: bool, reason: str | None) -> Decision:
@@ -57,7 +59,7 @@ class PendingApproval:
 
 @dataclass(frozen=True, slots=True)
 class ToolOutput:
-    """What came of a call: in the browser, or in `Run.call_tools`."""
+    """The output or the error of a call, from the page or from `Run.call_tools`."""
 
     call_id: str
     name: str

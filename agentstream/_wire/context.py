@@ -9,12 +9,16 @@ from .parts import UIMessage
 
 
 class PausedRuns(Protocol):
-    """Storage that only the server can read or write. It should let old entries expire."""
+    """Where a source keeps a paused run. Only the server may read or write there.
 
-    async def put(self, key: str, run: bytes, /) -> None: ...
+    Old entries should expire.
+    """
+
+    async def put(self, key: str, run: bytes, /) -> None:
+        """Keep a paused run under this key."""
 
     async def take(self, key: str, /) -> bytes | None:
-        """Remove and return in one step, so that an answer posted twice resumes one run."""
+        """Remove and return a run in one step, so that an answer posted twice resumes it once."""
 
 
 Forget = Callable[[Any, str], Awaitable[object]]

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
 SdkVersion = Literal[5, 6, 7]
+"""The page's major version of the `ai` package. A stream for 6 is also right on 7."""
 FinishReason = Literal["stop", "length", "content-filter", "tool-calls", "error", "other"]
 ProviderMetadata = dict[str, dict[str, Any]]
 UIMessage = dict[str, Any]
@@ -209,6 +210,7 @@ Part = (
     | Custom
     | Data
 )
+"""One part of the UI message stream, as a dict. `schemas/parts-N.json` has each shape."""
 
 
 class AgentErrorData(TypedDict):

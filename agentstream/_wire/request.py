@@ -25,14 +25,16 @@ _BYTES_PER_VALUE = 32
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ChatRequest:
-    """One request of `useChat`. Get it from `parse_request`."""
+    """One request of `useChat`. Get it from `parse_request`, or as `run.request`."""
 
     chat_id: str | None
     messages: list[UIMessage]
     trigger: Literal["submit-message", "regenerate-message"] = "submit-message"
     message_id: str | None = None
     decisions: list[Decision] = field(default_factory=list)
+    """A person's answers to the cards of the continued message."""
     tool_outputs: list[ToolOutput] = field(default_factory=list)
+    """The page's answers to its browser tools."""
     extra: dict[str, Any] = field(default_factory=dict)
     """The fields that the page added to the body."""
     _context: TurnContext = field(default_factory=TurnContext, repr=False, compare=False)

@@ -14,6 +14,7 @@ SSE_HEADERS: Mapping[str, str] = MappingProxyType(
         "x-vercel-ai-ui-message-stream": "v1",
     }
 )
+"""The response headers for a stream. They also keep a proxy from holding it back."""
 
 DONE = b"data: [DONE]\n\n"
 KEEPALIVE = b": keepalive\n\n"

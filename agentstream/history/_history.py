@@ -44,7 +44,7 @@ class StoredMessage:
     id: str
     parent_id: str | None
     position: int
-    """How many messages come before it."""
+    """How many messages come before this one."""
     message_id: str
     """The id that the page knows. An edit keeps it."""
     role: str
@@ -117,7 +117,10 @@ class Saved:
 
 
 class History(Protocol):
-    """Each method is atomic. Any exception counts as the database being unavailable."""
+    """What `ChatApp` asks of a database. Implement it only if `SqlHistory` does not fit.
+
+    Each method is atomic. Any exception counts as the database being unavailable.
+    """
 
     lease: float
     """Seconds after which a turn whose lease was not renewed counts as lost."""
@@ -128,36 +131,37 @@ class History(Protocol):
         """The chat, each version of these messages, and its last message, which needs no body."""
 
     async def find(self, chat_ids: Collection[str]) -> list[Chat]:
-        """Those that exist."""
+        """The chats with these ids, leaving out any that do not exist."""
 
     async def chats(
         self, owner: str, limit: int, before: tuple[datetime, str] | None
     ) -> list[Chat]:
-        """By falling `(updated_at, id)`, from just after `before`."""
+        """A user's chats, by falling `(updated_at, id)`, from just after `before`."""
 
     async def scan(
         self, owner: str | None, updated_before: datetime | None, limit: int, after: str
     ) -> list[Chat]:
-        """Those that pass the given filters, by rising id, from just after `after`."""
+        """The chats that pass the given filters, by rising id, from just after `after`."""
 
     async def outline(self, chat_id: str) -> tuple[Chat | None, list[StoredMessage]]:
-        """The chat and all its versions, as they were at one moment. None needs its body."""
+        """The chat and all its versions, as they were at one moment. Bodies may be left out."""
 
     async def bodies(self, chat_id: str, ids: Collection[str]) -> dict[str, str]:
-        """By the id of each version."""
+        """The `body` of each of these versions, by its id."""
 
-    async def files(self, chat_id: str, ids: Collection[str]) -> dict[str, bytes]: ...
+    async def files(self, chat_id: str, ids: Collection[str]) -> dict[str, bytes]:
+        """The content of each of these files, by its id."""
 
     async def chunks(self, turn_id: str, start: int, limit: int) -> list[Chunk]:
-        """In order, from the number `start` on."""
+        """A turn's chunks in order, from the number `start` on."""
 
     async def cards(
         self, agent: str, owner: str | None, limit: int, after: tuple[datetime, str, str] | None
     ) -> list[StoredCard]:
-        """This agent's and any agent's, unless expired, by rising `(asked_at, chat_id, key)`."""
+        """The unexpired cards for this agent or for any, by rising `(asked_at, chat_id, key)`."""
 
     async def save(self, write: Write) -> Saved | None:
-        """None if the chat is not as expected."""
+        """Make the write. If the chat is not as it expects, change nothing and return None."""
 
     async def renew(
         self, holders: Mapping[str, str], chunks: Mapping[str, Chunk]
@@ -171,13 +175,13 @@ class History(Protocol):
         """Set `is_stopping` if this is the chat's turn. The revision stays."""
 
     async def rename(self, chat_id: str, title: str) -> None:
-        """The revision stays."""
+        """Set the chat's title. The revision stays."""
 
     async def delete(self, chats: Sequence[Chat]) -> list[str]:
-        """Those that still have this revision, with all that is stored of them. Gives their ids."""
+        """Remove each chat that still has this revision, with all its data. Returns their ids."""
 
     async def put(self, chat_id: str | None, key: str, value: bytes, seconds: float) -> None:
         """Keep a value for this long, or until its chat is deleted."""
 
     async def take(self, key: str) -> bytes | None:
-        """Remove and return a value."""
+        """Remove and return the value that `put` kept, or None."""

@@ -15,6 +15,7 @@ from sqlalchemy import (
 FORMAT = 2
 
 metadata = MetaData()
+"""The tables of `SqlHistory`, as SQLAlchemy's `MetaData`, for Alembic."""
 
 formats = Table(
     "agentstream_format",

@@ -15,6 +15,8 @@ from ._unified import unified_diff
 
 
 class File(TypedDict):
+    """One file of a manifest, described by its size and digest."""
+
     path: str
     bytes: int
     digest: str
@@ -22,6 +24,8 @@ class File(TypedDict):
 
 
 class Diff(TypedDict):
+    """One `Change` of a manifest, as a unified diff."""
+
     target: str
     baseRevision: str | None
     diff: str
@@ -34,6 +38,8 @@ class Diff(TypedDict):
 
 
 class Manifest(TypedDict):
+    """What `agentstream.manifest.build` returns. An agent may send a manifest of another shape."""
+
     version: Literal[1]
     files: list[File]
     totalBytes: int

@@ -8,7 +8,10 @@ __all__ = ["InMemory", "PausedRuns"]
 
 
 class InMemory:
-    """For one process. A run waits `approval_ttl` seconds; past a limit, the oldest is dropped."""
+    """Keeps paused runs in this process for `approval_ttl` seconds.
+
+    Past `max_paused` runs or `max_bytes`, the oldest is dropped.
+    """
 
     def __init__(
         self,

@@ -27,9 +27,10 @@ class _Log:
 
 
 class MemoryStore:
-    """Keeps a log for `retention` seconds after its run, or until `max_bytes` are needed.
+    """A store for one process, and `ChatApp`'s default.
 
-    When running logs fill `max_bytes`, new runs are refused. It keeps the cards of `max_approvals`
+    It keeps a log for `retention` seconds after its run, or until `max_bytes` are needed. When
+    running logs fill `max_bytes`, new runs are refused. It keeps the cards of `max_approvals`
     chats, in another `max_bytes`. Past that, the oldest can no longer be answered.
     """
 

@@ -105,10 +105,10 @@ return redis.call('GET', KEYS[2])
 
 
 class RedisStore:
-    """Takes a URL, or a client from `redis.asyncio`. It needs asyncio and the extra `redis`.
+    """A store that workers share. It needs asyncio and the extra `redis`.
 
-    A log is kept for `retention` seconds after its run. A reply may take `timeout` seconds. A
-    run waits in `paused` for `approval_ttl` seconds.
+    It takes a URL, or a client from `redis.asyncio`. A log is kept for `retention` seconds after
+    its run. A reply may take `timeout` seconds. A run waits in `paused` for `approval_ttl` seconds.
     """
 
     shared = True

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple, Protocol
 from .._approvals.keepers import Entry
 
 Lease = Literal["held", "stopping", "lost"]
+"""What `Store.append` tells a run: it holds the lease, is asked to stop, or has lost the lease."""
 Topic = Literal["log", "stop"]
 Listening = AbstractContextManager[Callable[[], bool]]
 
@@ -15,20 +16,24 @@ PAGE_CHUNKS, PAGE_BYTES = 256, 1024 * 1024
 
 
 class Page(NamedTuple):
+    """What one `Store.read` gives."""
+
     chunks: list[bytes]
+    """The log's chunks, in order."""
     more: bool
     """The log has further chunks, or its run still holds the lease."""
 
 
 class Store(Protocol):
-    """A chat has one lease. The run that holds it writes a log of chunks.
+    """Where `ChatApp` keeps running answers. Implement it only if neither built-in store fits.
 
-    Each method is atomic, and raises `StoreError` when it cannot answer. A `chat_id` here is any
-    string, and names a chat of one app.
+    A chat has one lease, and the run that holds it writes a log of chunks. Each method is atomic,
+    and raises `StoreError` when it cannot answer. A `chat_id` here is any string, and names a chat
+    of one app.
     """
 
     shared: bool
-    """Several processes use it."""
+    """Whether several processes use this store."""
     lease: float
     """Seconds after its last append at which a run counts as dead."""
 
@@ -55,7 +60,8 @@ class Store(Protocol):
     async def mark(self, chat_id: str, name: str, level: int, ttl: float) -> int:
         """Raise a mark to at least `level`, for `ttl` seconds. Returns its level before, or 0."""
 
-    async def load(self, chat_id: str, name: str) -> Entry | None: ...
+    async def load(self, chat_id: str, name: str) -> Entry | None:
+        """The entry that `save` kept under this name, or None."""
 
     async def save(
         self, chat_id: str, name: str, entry: Entry, expected: str | None, ttl: float
@@ -66,10 +72,10 @@ class Store(Protocol):
         """
 
     def listen(self, chat_id: str, topic: Topic, wake: Callable[[], object]) -> Listening:
-        """Inside it, `wake` is called when the chat's log changes, or when a Stop is asked for.
+        """A context manager in which `wake` is called when the log changes, or at a Stop.
 
-        It gives a function that says whether that works now. While it does not, the caller polls.
-        So `nullcontext(lambda: False)` will do.
+        It gives a function that says whether listening works now. While it does not, the caller
+        polls. So `nullcontext(lambda: False)` will do.
         """
 
     async def forget(self, chat_id: str) -> None:

@@ -19,12 +19,23 @@ from ._reply import Action, Reply
 
 
 class ChatClient:
-    """Chats with an ASGI app in process, or with a URL, as the last release of `sdk_version` does.
+    """One browser tab, which chats as the last release of `sdk_version` does.
 
-    Each response must conform (`check`), and both stock helpers send automatically (`auto_send`).
-    `tools` are the browser's: each takes a call's input and returns its output. `timeout` is the
-    longest wait for a frame. `async with` the client also runs the app's lifespan. With
-    `last_message_only` it posts `message` in place of `messages`, for a server that has the rest.
+    - `backend` is an ASGI app, called in process, or an `http` or `https` URL.
+    - `path` is the chat's route, and is added to a URL's own path. By default it is `/` for a
+      `ChatApp`, a URL's own path if it has one, and otherwise `/api/chat`.
+    - `id` and `messages` are the chat's id, by default random, and its loaded history.
+    - `headers` and `body` are added to every request.
+    - `tools` stands for the page's `onToolCall`. It maps a tool's name to a function, sync or
+      async, from the call's input to its output.
+    - `auto_send` sends outputs and approvals as the two `sendAutomaticallyWhen` helpers do. Turn it
+      off if your page uses neither.
+    - `max_requests` is the most requests that one action may lead to.
+    - `check` fails an action on a violation whose severity is `error`.
+    - `timeout` is the seconds to wait for the next frame. Keepalive comments do not count.
+    - `last_message_only` posts `message` in place of `messages`, for a server with a history.
+
+    `async with ChatClient(app)` also runs the app's lifespan.
     """
 
     def __init__(
@@ -80,6 +91,7 @@ class ChatClient:
 
     @property
     def id(self) -> str:
+        """The chat's id."""
         return self._options.chat_id
 
     @property
@@ -105,7 +117,10 @@ class ChatClient:
         headers: Mapping[str, str] | None = None,
         body: Mapping[str, Any] | None = None,
     ) -> Action:
-        """Send a message, or edit `message_id`. With no text or files, submit the chat as it is."""
+        """`sendMessage`: send a message, or edit `message_id`.
+
+        With no text or files, it submits the chat as it stands.
+        """
         if not isinstance(text, str | None):
             raise TypeError(f"text must be a string, not a {type(text).__name__}")
         parts = [{"type": "file", **file} for file in files]
@@ -136,7 +151,8 @@ class ChatClient:
     ) -> Action:
         """Approve a call, given its id or its tool's name; by default, the only one waiting.
 
-        `edits` are new values for fields of its input. They go with the request that answers it.
+        This is `addToolApprovalResponse`, or on version 5 the tool output `{approved, reason}`.
+        `edits` are new values for fields of the call's input.
         """
         return self._decide(call, True, reason, edits)
 
@@ -179,7 +195,10 @@ class ChatClient:
         return self._act(submit)
 
     def resume(self, *, headers: Mapping[str, str] | None = None) -> Action:
-        """`GET {path}/{id}/stream`. The reply's `status` is 204 if nothing is running."""
+        """`resumeStream`: `GET {path}/{id}/stream`. To imitate a reload, assign `messages` first.
+
+        The reply's `status` is 204 if nothing is running.
+        """
 
         def submit() -> Submission:
             self._require_idle()
@@ -188,7 +207,7 @@ class ChatClient:
         return self._act(submit)
 
     async def load(self) -> dict[str, Any]:
-        """`GET {path}/{id}`: take the server's messages, as a reload does, and return all."""
+        """Load the chat from `GET {path}/{id}` into `messages`. Returns the whole JSON reply."""
         __tracebackhide__ = True
         chat: dict[str, Any] = json.loads(await fetch(self._options, "GET"))
         self.messages = chat["messages"]

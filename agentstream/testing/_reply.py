@@ -34,10 +34,11 @@ class Reply:
 
     def __init__(self, source: _Source) -> None:
         self.error: str | None = None
-        """The text of `useChat`'s `error`."""
+        """The text of `useChat`'s `error`. An `error` part sets it, and raises nothing."""
         self.status: int | None = None
-        """Of the last response. None if the action sent nothing."""
+        """The last response's status. None if the action sent nothing."""
         self.headers: Mapping[str, str] = {}
+        """The last response's headers."""
         self.frames: list[Frame] = []
         """The stream's parts as they arrived, up to the one at which the client stopped reading."""
         self.requests: list[dict[str, Any]] = []
@@ -61,10 +62,12 @@ class Reply:
 
     @property
     def text(self) -> str:
+        """The message's text."""
         return text_of(message) if (message := self.message) else ""
 
     @property
     def approvals(self) -> list[Approval]:
+        """The cards that wait for `approve` or `deny`."""
         return [
             Approval(*_identify(call), call.manifest)
             for call in self._calls
@@ -73,6 +76,7 @@ class Reply:
 
     @property
     def browser_calls(self) -> list[ToolCall]:
+        """The calls that wait for `answer`."""
         return [ToolCall(*_identify(call)) for call in self._calls if call.awaits_output]
 
     @property
@@ -96,9 +100,10 @@ def _identify(call: ShownCall) -> tuple[str, str, Any]:
 
 
 class Action(Coroutine[Any, Any, Reply]):
-    """Await it for the whole reply, or enter it with `async with` to read frame by frame.
+    """What a method of `ChatClient` returns. Await it for the whole `Reply`.
 
-    Leaving the block before the last frame disconnects.
+    Or enter it with `async with`, and read the reply frame by frame. Leaving the block before the
+    last frame disconnects.
     """
 
     def __init__(self, connection: AbstractAsyncContextManager[Reply]) -> None:
@@ -117,12 +122,15 @@ class Action(Coroutine[Any, Any, Reply]):
         return self._whole.__await__()
 
     def send(self, value: Any) -> Any:
+        """Part of the coroutine protocol, for the event loop."""
         return self._whole.send(value)
 
     def throw(self, *raised: Any) -> Any:
+        """Part of the coroutine protocol, for the event loop."""
         return self._whole.throw(*raised)
 
     def close(self) -> None:
+        """Part of the coroutine protocol, for the event loop."""
         self._whole.close()
 
 

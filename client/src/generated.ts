@@ -180,6 +180,7 @@ export type Manifest = {
   digest: string;
 };
 
+/** One file of a manifest, described by its size and digest. */
 export type ManifestFile = {
   path: string;
   bytes: number;
@@ -187,6 +188,7 @@ export type ManifestFile = {
   executable: boolean;
 };
 
+/** One `Change` of a manifest, as a unified diff. */
 export type ManifestDiff = {
   target: string;
   baseRevision: string | null;

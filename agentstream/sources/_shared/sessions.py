@@ -80,10 +80,10 @@ class _Place(NamedTuple):
 
 
 class Sessions:
-    """One agent's state in this process. Each source has a default one.
+    """The sessions and paused runs of one agent, in this process. Each source has a default one.
 
-    A run waits `approval_ttl` seconds for an answer; past `max_paused`, the oldest is ended
-    early. A chat's session id is kept for `session_ttl` seconds, for at most `max_chats` chats.
+    A run waits `approval_ttl` seconds for an answer; past `max_paused`, the oldest is ended early.
+    A chat's session id is kept for `session_ttl` seconds, for at most `max_chats` chats.
     """
 
     def __init__(
@@ -107,7 +107,7 @@ class Sessions:
         self._sessions = Expiring[_Session](session_ttl, max_chats)
 
     async def aclose(self) -> None:
-        """Refuse what waits and end every agent, as a server does when it shuts down."""
+        """Refuse every waiting approval and end every agent. Call it when the server shuts down."""
         await self._end([*self._working, *self._paused])
 
     async def _stream(

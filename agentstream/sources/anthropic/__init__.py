@@ -63,7 +63,7 @@ def to_messages(
 
 
 def to_tools(tools: Iterable[Tool]) -> list[Any]:
-    """Tools as `tools`."""
+    """These tools, as the API's `tools` argument."""
     described = describe(tools, "input_schema")
     return [{**tool, "input_schema": with_legal_names(tool["input_schema"])} for tool in described]
 

@@ -61,7 +61,7 @@ def to_messages(
 
 
 def to_tools(tools: Iterable[Tool]) -> list[Any]:
-    """Tools as `tools`."""
+    """These tools, as the API's `tools` argument."""
     return [{"type": "function", "function": tool} for tool in describe(tools, "parameters")]
 
 

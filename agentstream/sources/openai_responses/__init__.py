@@ -60,7 +60,7 @@ def to_messages(
 
 
 def to_tools(tools: Iterable[Tool]) -> list[Any]:
-    """Tools as `tools`. Not strict, which would make every optional argument required."""
+    """These tools, as the API's `tools`. Not strict, which would make every argument required."""
     return [{"type": "function", **tool, "strict": False} for tool in describe(tools, "parameters")]
 
 

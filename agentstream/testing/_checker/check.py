@@ -33,8 +33,9 @@ def check_stream(
     """Everything that a release of this major would refuse or show wrongly, in frame order.
 
     Give a response's body (bytes, text or their chunks), its parts, or one part, of which only the
-    shape is checked. `request` is what `useChat` posted: a continuation needs it. `headers` are
-    the response's. Raises `ValueError` for a frame too large or too deeply nested to read.
+    shape is checked. A body is read as a browser reads it, so NDJSON or UTF-16 is an error.
+    `request` is what `useChat` posted: a continuation needs it. `headers` are the response's.
+    Raises `ValueError` for a frame too large or too deeply nested to read.
     """
     check_version(sdk_version)
     if request is not None and not isinstance(request, ChatRequest):

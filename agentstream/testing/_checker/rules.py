@@ -137,18 +137,21 @@ RULES = {
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Violation:
-    """One breach of a rule. docs/rules.md lists them."""
+    """One breach of a rule. `docs/rules.md` lists the rules."""
 
     rule: str
+    """The rule's id, such as `block-left-open`."""
     frame: int | None
-    """Counted from 1, without comments. None if it concerns the whole response."""
+    """The frame's number, from 1, not counting comments. None for the whole response."""
     severity: Literal["error", "warning"]
     refused: bool
-    """A release of the client throws at this frame."""
+    """Whether a release of the client throws at this frame."""
     problem: str
+    """What is wrong. It names the release if the other one would not mind the order."""
     effect: str
     """What the person would see."""
     fix: str
+    """How to mend it."""
 
     def __str__(self) -> str:
         where = "" if self.frame is None else f"frame {self.frame}: "
