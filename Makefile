@@ -12,7 +12,7 @@ PAGE := examples/chat/page
 # Each has a package.json. `make lock` pins them all, and `make setup` installs them all.
 NPM_FOLDERS := tests/client client $(PAGE)
 
-.PHONY: chat check test compat lock lint lint-client bench bench-docs fuzz demo golden schemas setup programs
+.PHONY: chat check test compat lock lint lint-client bench bench-docs fuzz demo golden schemas reference setup programs
 
 # Many tests start a Python of their own, which would compile the SDKs again without bytecode.
 test: export PYTHONDONTWRITEBYTECODE =
@@ -56,6 +56,9 @@ golden: setup
 schemas: $(CORE)
 	$(BIN)/python schemas/generate.py
 	$(BIN)/python schemas/typescript.py
+
+reference:
+	$(PYTHON) docs/generate_reference.py
 
 FUZZ_SECONDS ?= 180
 FUZZ_SEEDS ?= 10000
