@@ -106,6 +106,7 @@ class Caller:
         decisions = list(filter(self.is_own, decisions))
         if not all(has_mark(each.approval_id, self._marks[each.name]) for each in decisions):
             raise not_this_agents(self._context, "Give each agent a name: RunConfig(name=...).")
+        self._context.acted_on.update(each.approval_id for each in decisions)
         self._resuming, trusted = True, self._context.is_trusted
         calls: list[tuple[ToolCall, Decision | None]] = []
         for decision in decisions:
@@ -166,7 +167,7 @@ class Caller:
                 decision = None
                 if self._answerer.offers("approve"):
                     yield card
-                    decision = await self._decide(pending)
+                    decision = await self._decide(pending, plain(call.input, self._limits))
                 if decision is None:
                     self.cards.append(card)
                     return
@@ -258,16 +259,19 @@ class Caller:
         self._record(call, output=output)
         yield events.tool_result(call.call_id, output)
 
-    async def _decide(self, pending: PendingApproval) -> Decision | None:
+    async def _decide(self, pending: PendingApproval, shown: Any) -> Decision | None:
         """Only `True` approves: a "no" typed at a prompt is true as well."""
         answer = await self._answerer.put("approve", pending)
         if isinstance(answer.value, Decision):
             if answer.value.approved:
-                return replace(pending.approve(), edits=answer.value.edits)
+                edits = {**_changes(shown, answer.value.input), **dict(answer.value.edits or {})}
+                return replace(pending.approve(), edits=edits)
             return pending.deny(answer.value.reason)
         if not answer:
             return None
-        return pending.approve() if answer.value is True else pending.deny()
+        if answer.value is True:
+            return replace(pending.approve(), edits=_changes(shown, pending.input))
+        return pending.deny()
 
     def _failure(self, call: ToolCall, error: BaseException) -> events.ToolResult:
         if isinstance(error, ToolError):
@@ -282,3 +286,11 @@ class Caller:
         result = ToolOutput(call.call_id, call.name, call.input, output, error)
         self.results[call.call_id] = result
         self._replay.keep(result, replayable=self._resuming)
+
+
+def _changes(shown: Any, answered: Any) -> dict[str, Any]:
+    """An `interaction` may change the input itself, in place of giving `edits`."""
+    before, after = as_object(shown), as_object(answered)
+    if before.keys() - after.keys():
+        raise ToolError("An edit may change an argument, but not remove one.")
+    return {name: new for name, new in after.items() if name not in before or before[name] != new}

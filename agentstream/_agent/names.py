@@ -4,6 +4,7 @@ import functools
 import hashlib
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from .._approvals.record import new_approval_id
@@ -25,7 +26,16 @@ def name_of(function: Callable[..., Any]) -> str:
     return name
 
 
-def mark_of(*names: str) -> str:
+def texts_in_closure(function: Callable[..., Any]) -> list[str]:
+    """Tools that one factory has made differ only in what it was given, such as a tenant."""
+    texts = []
+    for cell in getattr(function, "__closure__", None) or ():
+        with suppress(ValueError):  # A variable that is assigned further down.
+            texts += [cell.cell_contents] if isinstance(cell.cell_contents, str) else []
+    return texts
+
+
+def mark_of_names(*names: str) -> str:
     return hashlib.sha256(repr(names).encode()).hexdigest()[:12]
 
 

@@ -30,7 +30,7 @@ from .arguments import GivenToTools
 from .calling import Caller, Events, Paused, is_pause
 from .echo import Echo
 from .interaction import Answer, Answerer, Interaction, Question
-from .names import mark_of, name_of
+from .names import mark_of_names, name_of
 from .open_calls import OpenCalls, ToolCall
 from .questions import PageQuestions
 from .replay import Replay
@@ -85,9 +85,9 @@ class Run(GivenToTools):
         self._answerer = Answerer(interaction, config.answer_timeout)
         tools = specs_of(config.tools)
         marks = {
-            name: mark_of(config.name)
+            name: mark_of_names(config.name)
             if config.name
-            else mark_of(name_of(config.agent), name_of(tool.function))
+            else mark_of_names(name_of(config.agent), *tool.identity)
             for name, tool in tools.items()
         }
         self._replay = Replay(request, tools, limits)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, ParamSpec, TypeVar, overload
 
 from .arguments import Arguments
+from .names import name_of, texts_in_closure
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -24,6 +25,8 @@ class ToolSpec:
     manifest: Hook | None
     arguments: Arguments
     editable: list[str]
+    identity: tuple[str, ...]
+    """Tells it from another tool of its name, for an agent that has no name."""
 
     @property
     def is_in_browser(self) -> bool:
@@ -36,13 +39,7 @@ class _SignatureUnlessGated:
     def __get__(self, tool: "Tool[..., Any] | None", _: type) -> inspect.Signature | None:
         if tool is None:
             return None
-        if tool._spec.needs_approval:
-            raise TypeError(
-                f"{tool.name} needs approval, and a framework's agent would run it without asking. "
-                "List it in RunConfig(tools=...) and run it with run.call_tools(). Or give the "
-                "framework the plain function, with its own approval: HumanInTheLoopMiddleware in "
-                "LangChain, or Tool(requires_approval=True) in Pydantic AI."
-            )
+        refuse_if_gated(tool)
         return inspect.signature(tool._spec.function)
 
 
@@ -81,6 +78,7 @@ class Tool(Generic[P, R]):
             manifest=manifest,
             arguments=_arguments(self.name, function, _input_schema, note),
             editable=[editable] if isinstance(editable, str) else list(editable),
+            identity=(name_of(function), *texts_in_closure(function)),
         )
         if unknown := set(spec.editable).difference(spec.arguments.names):
             raise ValueError(f"{self.name} has no argument {min(unknown)!r} to make editable")
@@ -133,6 +131,17 @@ class Tool(Generic[P, R]):
 
     def __repr__(self) -> str:
         return f"<tool {self.name}>"
+
+
+def refuse_if_gated(function: object) -> None:
+    """For a function that a framework is about to make a tool of."""
+    if isinstance(function, Tool) and function._spec.needs_approval:
+        raise TypeError(
+            f"{function.name} needs approval, and a framework's agent would run it without asking. "
+            "List it in RunConfig(tools=...) and run it with run.call_tools(). Or give the "
+            "framework the plain function, with its own approval: HumanInTheLoopMiddleware in "
+            "LangChain, or Tool(requires_approval=True) in Pydantic AI."
+        )
 
 
 def specs_of(tools: Iterable[Tool[..., Any]]) -> dict[str, ToolSpec]:

@@ -126,6 +126,7 @@ def _answered(
         context.receipt = record.receipt
 
     edits = _edits(request, claims, message_id, record)
+    _check_same_answers(claims.ended, calls, edits, record)
     cards = {claim.wire_id: record.cards[claim.approval_id or ""] for claim in claims.new}
     if any(_is_in_doubt(claim, cards[claim.wire_id], edits, reading) for claim in claims.new):
         # A framework takes the answers to a pause all at once, so all its cards ask again.
@@ -187,6 +188,21 @@ def _check_retry(request: ChatRequest, ended: list[ShownCall], record: CardRecor
             raise passed_over()
         contradicts = (claim.approved, status) in ((True, "denied"), (False, "approved"))
         if contradicts or not is_retry:
+            raise already_answered()
+
+
+def _check_same_answers(
+    ended: list[ShownCall],
+    calls: Mapping[str, ShownCall],
+    edits: Mapping[str, Any],
+    record: CardRecord,
+) -> None:
+    """A card that `decide` has answered runs with this turn, so the page must not say otherwise."""
+    for claim in ended:
+        card, call = record.cards[id := claim.approval_id or ""], calls.get(claim.wire_id)
+        if card.status != "answered" or claim.status == "asking" or call is None:
+            continue
+        if claim.approved != call.approved or edits.get(id, card.edits) != card.edits:
             raise already_answered()
 
 

@@ -84,8 +84,10 @@ class Desk:
     async def close(self, outcome: str, waiting: Collection[str]) -> None:
         """Before the page is sent the turn's end. `waiting` are the cards that it will show."""
         keeper, self.keeper = self.keeper, None
-        has_cards = self.record.cards or self.answers or self._issued or self.context.receipt
-        if keeper is None or not (self._is_open and has_cards):
+        has_news = (
+            self.record.is_worth_keeping or self.answers or self._issued or self.context.receipt
+        )
+        if keeper is None or not (self._is_open and (has_news or outcome == "paused")):
             return
 
         async def write() -> None:
@@ -116,7 +118,8 @@ class Desk:
             receipt=self.context.receipt,
         )
         if self._is_given_back and not self.context.is_trusted:
-            cards = {id: card for id, card in record.cards.items() if id not in self.answers}
+            unused = {id for id, answer in self.answers.items() if self._is_unused(answer)}
+            cards = {id: card for id, card in record.cards.items() if id not in unused}
             return replace(record, cards={**self.record.cards, **cards})
         never_ran = [id for id, answer in self.answers.items() if self._never_ran(answer)]
         return (
@@ -145,9 +148,12 @@ class Desk:
         is_ours = card.is_for(self.agent) or card.message_id in self.earlier_ids
         return self.context.is_trusted or is_ours
 
+    def _is_unused(self, answer: Decision) -> bool:
+        return self._is_given_back and answer.approval_id not in self.context.acted_on
+
     def _never_ran(self, answer: Decision) -> bool:
-        never_began = self._is_given_back or self.context.never_began(answer.name, answer.call_id)
-        return answer.approved and answer.verified and never_began
+        never_began = self.context.never_began(answer.name, answer.call_id)
+        return answer.approved and answer.verified and (never_began or self._is_unused(answer))
 
     def _may_keep(self, on_wire: str, digest: str) -> bool:
         return not self.context.is_trusted or self._issued[on_wire].digest == digest

@@ -22,8 +22,10 @@ def read_answers(request: ChatRequest) -> dict[str, Decision]:
 
     Those that are not `verified` are among them, so the caller must hold each against its own run.
     """
-    answers = (*context_of(request).unconfirmed, *request.decisions)
-    return _unanswered(calls_of(request)) | {answer.approval_id: answer for answer in answers}
+    context = context_of(request)
+    given = {each.approval_id: each for each in (*context.unconfirmed, *request.decisions)}
+    answers = _unanswered(calls_of(request)) | given
+    return {id: answer for id, answer in answers.items() if id not in context.acted_on}
 
 
 def is_about(decision: Decision, name: str, input: Any) -> bool:

@@ -11,7 +11,7 @@ from .._base.tasks import off_loop_if_large
 from .._wire.request import ChatRequest, context_of, read_body
 from .answers import Reading, RefusedEdit, with_answers
 from .desk import Desk
-from .keepers import Change, Entries, InProcess, InStore
+from .keepers import CardsInProcess, CardsInStore, Change, Conversation, Entries
 from .released import Released, Secret, read_keys
 
 Body = bytes | str | Mapping[str, Any]
@@ -32,7 +32,7 @@ def parse_request(
     """
     check_positive(finite=True, approval_ttl=approval_ttl)
     request = read_body(body, limits)
-    keeper = InProcess(request.chat_id or "", approval_ttl)
+    keeper = CardsInProcess(request.chat_id or "", approval_ttl, _conversation_of(request))
     record = keeper.read()
     adopted = Released(request, read_keys(secret), approval_ttl).doubted(record)
     try:
@@ -67,7 +67,8 @@ async def accept_request(
     check_positive(finite=True, approval_ttl=approval_ttl)
     size = len(body) if isinstance(body, bytes | str) else 0
     request = await off_loop_if_large(size, lambda: read_body(body, limits))
-    keeper = InStore(store, f"endpoint\0{request.chat_id or ''}", approval_ttl)
+    key = f"endpoint\0{request.chat_id or ''}"
+    keeper = CardsInStore(store, key, approval_ttl, _conversation_of(request))
     try:
         return (await accepted(request, keeper, read_keys(secret), None, size))[0]
     except StoreError as error:
@@ -75,7 +76,11 @@ async def accept_request(
 
 
 async def accepted(
-    request: ChatRequest, keeper: InStore, keys: tuple[bytes, ...], agent: str | None, size: int
+    request: ChatRequest,
+    keeper: CardsInStore,
+    keys: tuple[bytes, ...],
+    agent: str | None,
+    size: int,
 ) -> tuple[ChatRequest, Desk]:
     """With `agent`, for a `ChatApp` that has found the chat free. Raises `RequestError`."""
     record, ttl = await keeper.read(), keeper.approval_ttl
@@ -95,11 +100,15 @@ async def accepted(
     return request, desk
 
 
+def _conversation_of(request: ChatRequest) -> Conversation:
+    return Conversation([str(each.get("id"))[:256] for each in request.messages] or [""])
+
+
 @dataclass(slots=True)
 class _Marking:
     """Leaves an earlier release's marks, before the turn's first change to the record."""
 
-    keeper: InStore
+    keeper: CardsInStore
     released: Released | None
     taken: list[str]
 

@@ -84,6 +84,11 @@ class CardRecord:
         """Whether the latest turn ended early, so that the page may retry it."""
         return self.outcome not in (None, "success", "paused")
 
+    @property
+    def is_worth_keeping(self) -> bool:
+        """Most chats never pause, and need no record."""
+        return bool(self.cards or self.receipt or self.outcome == "paused")
+
     def card(self, approval_id: str | None, message_id: object) -> IssuedCard | None:
         card = self.cards.get(approval_id or "")
         return card if card is not None and card.message_id == message_id else None

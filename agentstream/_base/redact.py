@@ -26,6 +26,7 @@ _KEYS = (
     r"(\bBasic )(?=\w{0,40}(?:[a-z][A-Z]|=))[\w+/=]{8,}+",
     rf"(?i)((?:{_SECRET_NAME}|\b(?:token|pass|sig)|(?<![a-z])key) ?= ?)(?:{_QUOTED}|{_BARE})",
     rf"(?i)((?:{_SECRET_NAME}|[\"']token)\\*+[\"']? ?: ?){_QUOTED}",
+    rf"(?i)({_SECRET_NAME}\\*+[\"'], ?b?){_QUOTED}(?=\))",
     rf"(?i)({_SECRET_NAME}\\*+[\"']? ?: ?)(?:{_NOT_A_WORD}|{_ENDS_FIELD}){_BARE}",
     rf"(?i)(\b(?:token|key)(?: provided)?: )(?=\S{{12}})(?=[^\s\d]{{0,40}}\d){_BARE}",
     rf"(?i)(--(?:password|token|secret|api-key) ){_BARE}",
@@ -35,6 +36,8 @@ _KEYS = (
     r"|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|whsec_|AIza|ya29\.|A[KS]IA(?=[A-Z0-9]{8})|eyJ)"
     r"[\w.*…+/=-]*[\w*=]",
     r"()(?<![\w-])[\w-]++\*{3,}+[\w-]++",
+    # An AWS secret key: 40 characters of base64, with both cases.
+    r"()(?<![\w/+.-])(?=[\w/+]{0,39}[a-z][A-Z]{2})(?=[\w/+]{0,39}\d)[A-Za-z0-9/+]{40}(?![\w/+.-])",
     # Long opaque runs of letters and digits. UUIDs, paths and names have breaks in them.
     r"()(?<![A-Za-z0-9])(?=[A-Za-z]{0,40}\d)(?=\d{0,40}[A-Za-z])[A-Za-z0-9]{32}[\w+/=-]*+",
 )
@@ -47,8 +50,8 @@ _WHOLE_URLS = (
     r"()(?<![\w.%+-])[\w.%+-]++:[^\s@]{1,200}+@\S++",
 )
 # A log keeps the host and the path, which say what failed.
+_PASSWORD_IN_URL = r"(://[^\s:/@]{0,200}+:)(?!\d{1,5}/)\S{1,500}(?=@)"
 _PARTS_OF_URLS = (
-    r"(://[^\s:/@]{0,200}+:)[^\s/]{1,500}(?=@)",
     r"(://)[^\s:/@]{16,500}+(?=@)",
     r"(://[^\s?]{1,500}+\?)[^\s'\")>]++",
 )
@@ -62,7 +65,8 @@ def without_secrets_or_urls(line: str) -> str:
 
 
 def without_secrets(text: str) -> str:
-    lines = re.split(_LINE_BREAK, re.sub(_PRIVATE_KEY, REDACTED, text))
+    text = _masked(re.sub(_PRIVATE_KEY, REDACTED, text), (_PASSWORD_IN_URL,))
+    lines = re.split(_LINE_BREAK, text)
     return "".join(_masked(line, (*_PARTS_OF_URLS, *_KEYS)) for line in lines)
 
 

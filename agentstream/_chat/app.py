@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 from weakref import WeakKeyDictionary
@@ -30,9 +31,10 @@ from .http import checked_chat_id, checked_text
 from .in_history import InHistory
 from .in_store import InStore
 from .mounting import fastapi_router, followed_by, starlette_routes
-from .record import Asker, Records
+from .record import Asker, Records, Repeat
 from .routes import ChatRoutes, TurnRoutes
-from .running.worker import Worker
+from .running.producer import Producer
+from .running.worker import Visit, Worker
 from .settings import Callback, Settings
 
 if TYPE_CHECKING:
@@ -105,6 +107,7 @@ class ChatApp:
         check_periods(keepalive=keepalive, send_timeout=send_timeout)
         check_positive(finite=True, approval_ttl=approval_ttl)
         config = as_config(agent_or_config)
+        config = replace(config, name=config.name or name)
         settings = Settings(
             config=config,
             agent=config.name or name_of(config.agent),
@@ -192,7 +195,17 @@ class ChatApp:
         if found.owner not in (None, user):
             raise forbidden()
         asker = Asker(chat_id, user, context, chat_owner=user)
-        start = partial(self._worker.start, found=found, asker=asker, posted=posted, size=0)
+
+        async def start(visit: Visit) -> Producer:
+            try:
+                return await self._worker.start(visit, found, asker, posted, 0)
+            except Repeat:
+                # If the job comes again because its worker died, close that turn or take it over.
+                await self._records.follow(await self._records.look(chat_id), asker, visit, None)
+                if not visit.producers:
+                    raise
+                return visit.producers[0]
+
         return (await self._worker.host(start)).result
 
     async def pending(

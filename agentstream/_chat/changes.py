@@ -18,7 +18,7 @@ from .._wire.messages import ShownCall, as_object, is_tool, shown_calls, with_ow
 from .._wire.parts import UIMessage
 from .._wire.request import ChatRequest, calls_of, context_of, server_request
 from ..history import StoredMessage
-from ..history._rows import filled
+from ..history._rows import decoded, filled
 from .files import with_references
 from .http import checked_text
 from .record import Repeat
@@ -101,8 +101,8 @@ def _regenerate(
 def _ask(settings: Settings, posted: ChatRequest, chat: StoredChat, question: UIMessage) -> Change:
     if question["role"] != "user" or any(map(is_tool, question["parts"])):
         raise RequestError("A new message must be the user's, and hold no tool call.")
-    if LEFT_OUT in as_object(question.get("metadata")):
-        raise RequestError(f"metadata.{LEFT_OUT} is the server's to set.")
+    if forged := as_object(question.get("metadata")).keys() & {LEFT_OUT, "approvals"}:
+        raise RequestError(f"metadata.{min(forged)} is the server's to set.")
     question, id = with_references(question, chat.id), checked_text("message.id", question["id"])
     versions, known = chat.versions(id), chat.current(id)
     if any(row.role != "user" for row in versions):
@@ -207,7 +207,8 @@ def _read(
 
 
 def _is_same(row: StoredMessage, question: UIMessage) -> bool:
-    return filled(row, question)[0].body == row.body
+    body = filled(row, question)[0].body
+    return body == row.body or (len(body) == len(row.body) and decoded(body) == decoded(row.body))
 
 
 def _repeat(chat: StoredChat, question_id: str) -> Repeat:

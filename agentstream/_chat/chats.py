@@ -8,6 +8,8 @@ from datetime import datetime
 import anyio
 
 from .._base.errors import RequestError, StoreError
+from .._base.log import log
+from .._wire.context import RELEASED
 from ..history import Chat, StoredMessage
 from .http import checked_chat_id, checked_text, no_such_chat
 from .in_history import InHistory
@@ -22,6 +24,10 @@ from .view import Json, messages_in, view_of
 
 _MOST_RACES = 5
 _CHATS_PER_BATCH = 200
+_OUT_OF_REACH = (
+    "A chat has a thread in a checkpointer or a session that this process has not used. "
+    "Remove it in ChatApp(on_delete=...), which can take `threads`."
+)
 
 
 class Chats:
@@ -65,35 +71,15 @@ class Chats:
         """
         async for batch in self._batches(checked_text("owner", owner), None):
             for header in batch:
-                view = await view_of(self._records, header.id, None)
-                if view is None or view.chat.header is None or view.chat.owner != owner:
-                    continue
-                rows = sorted(view.chat.rows, key=lambda row: (row.position, row.created_at))
-                by_id = dict(
-                    zip([row.id for row in rows], await messages_in(view.chat, rows), strict=True)
-                )
-                versions = [
-                    {
-                        "version": row.id,
-                        "parent": row.parent_id,
-                        "createdAt": row.created_at.isoformat(),
-                        "message": by_id[row.id],
-                    }
-                    for row in rows
-                ]
-                messages = [by_id[row.id] for row in view.rows]
-                yield (
-                    _summary(view.chat.header)
-                    | view.head
-                    | {"messages": messages, "versions": versions}
-                )
+                if item := await self._exported(header.id, owner):
+                    yield item
 
     async def delete(self, chat_id: str) -> None:
         """Stop the chat's turn, and remove the chat with all that is kept for it."""
         chat = await self._records.look(checked_chat_id(chat_id))
         if chat.header is None:
             raise no_such_chat()
-        await self._delete([chat], None)
+        _raise_first((await self._delete([chat], None))[1])
 
     async def delete_all(self, *, owner: str | None = None, before: datetime | None = None) -> int:
         """Delete the chats of `owner` that were last updated before `before`. Returns how many.
@@ -106,14 +92,38 @@ class Chats:
             isinstance(before, datetime) and before.utcoffset() is not None
         ):
             raise RequestError("before must be a datetime with a time zone.")
+        owner = None if owner is None else checked_text("owner", owner)
+        failures: Sequence[Exception] = ()
         count = 0
-        async for batch in self._batches(
-            None if owner is None else checked_text("owner", owner), before
-        ):
-            count += await self._delete(
-                [self._records.chat(each.id, each) for each in batch], before
-            )
+        async for batch in self._batches(owner, before):
+            chats = [self._records.chat(each.id, each) for each in batch]
+            deleted, failed = await self._delete(chats, before)
+            count, failures = count + deleted, failures or failed
+        _raise_first(failures)
         return count
+
+    async def _exported(self, chat_id: str, owner: str) -> Json | None:
+        """None for a chat that was deleted meanwhile."""
+        try:
+            view = await view_of(self._records, chat_id, None)
+            if view is None or view.chat.header is None or view.chat.owner != owner:
+                return None
+            rows = sorted(view.chat.rows, key=lambda row: (row.position, row.created_at))
+            messages = await messages_in(view.chat, rows)
+        except RequestError:
+            return None
+        by_id = {row.id: message for row, message in zip(rows, messages, strict=True)}
+        versions = [
+            {
+                "version": row.id,
+                "parent": row.parent_id,
+                "createdAt": row.created_at.isoformat(),
+                "message": by_id[row.id],
+            }
+            for row in rows
+        ]
+        current = [by_id[row.id] for row in view.rows]
+        return _summary(view.chat.header) | view.head | {"messages": current, "versions": versions}
 
     async def _batches(
         self, owner: str | None, before: datetime | None
@@ -123,21 +133,29 @@ class Chats:
             yield batch
             after = batch[-1].id
 
-    async def _delete(self, chats: Sequence[StoredChat], before: datetime | None) -> int:
-        """A chat that gets a new turn meanwhile is taken up again, unless that makes it recent."""
+    async def _delete(
+        self, chats: Sequence[StoredChat], before: datetime | None, *, insists: bool = True
+    ) -> tuple[int, Sequence[Exception]]:
+        """How many went, and why the others stay.
+
+        A chat that gets a new turn meanwhile is taken up again, unless that makes it recent.
+        """
+        failures: list[Exception] = []
         count, keys = 0, {chat.id: chat.record.key for chat in chats}
         for _ in range(_MOST_RACES):
             ready: list[Chat] = []
-            try:
-                for chat in chats:
-                    if header := await self._let_go(chat):
+            for chat in chats:
+                try:
+                    if header := await self._let_go(chat, insists):
                         ready.append(header)
-            finally:  # If `on_delete` fails for one, those before it have lost their data already.
-                deleted = set(await asking(self._history.delete(ready)) if ready else ())
-                for id in deleted:
-                    self._records.watcher.wake(id)
+                except Exception as error:  # That chat stays, and the others still go.
+                    failures.append(error)
+                    del keys[chat.id]
+            deleted = set(await asking(self._history.delete(ready)) if ready else ())
+            for id in deleted:
+                self._records.watcher.wake(id)
             count += len(deleted)
-            rest = [chat.id for chat in chats if chat.id not in deleted]
+            rest = [chat.id for chat in chats if chat.id in keys and chat.id not in deleted]
             found = await asking(self._history.find(rest)) if rest else []
             again = (
                 self._records.chat(each.id, each)
@@ -145,10 +163,10 @@ class Chats:
                 if before is None or each.updated_at < before
             )
             if not (chats := [chat for chat in again if chat.record.key == keys[chat.id]]):
-                return count
+                return count, failures
         raise Busy
 
-    async def _let_go(self, chat: StoredChat) -> Chat | None:
+    async def _let_go(self, chat: StoredChat, insists: bool) -> Chat | None:
         """End its turn, and remove what is kept elsewhere. None if it has to be read again."""
         records, key = self._records, chat.record.key
         if chat.holder is not None:
@@ -160,23 +178,32 @@ class Chats:
             chat = await records.look(chat.id)
         if chat.holder is not None or chat.record.key != key:
             return None
-        if self._on_delete is not None:
-            threads = [key for kind, key in chat.record.left if kind == "thread"]
-            await self._on_delete(chat.id, threads=threads)
-        if (
-            not await records.keepers.forget(chat.record.left, warns=self._on_delete is None)
-            and self._on_delete is None
-        ):
-            raise StoreError("A source's data for the chat could not be removed. See on_delete.")
+        await self._erase_elsewhere(chat, insists)
         if (store := records.settings.store).shared:
             with suppress(StoreError), anyio.move_on_after(1):  # What it holds expires anyway.
                 await store.forget(key)
         return chat.header
 
+    async def _erase_elsewhere(self, chat: StoredChat, insists: bool) -> None:
+        """The chat's row is the only record of its threads, so an erasure must not lose it."""
+        keepers, left = self._records.keepers, chat.record.left
+        if self._on_delete is not None:
+            threads = dict.fromkeys(key for kind, key in left if kind in ("thread", RELEASED))
+            await self._on_delete(chat.id, threads=list(threads))
+            with suppress(StoreError):  # It is logged, and the app has seen to the threads.
+                await keepers.forget(left)
+        elif await keepers.forget(left):
+            if insists:
+                raise StoreError(_OUT_OF_REACH)
+            log.warning(_OUT_OF_REACH)
+
 
 async def delete_found(chats: Chats, chat: StoredChat) -> None:
-    """For the route, which has checked the owner of this very chat."""
-    await chats._delete([chat], None)
+    """For the route, which has checked the owner of this very chat.
+
+    A person can do nothing about a thread that is out of reach, so that does not stop them.
+    """
+    _raise_first((await chats._delete([chat], None, insists=False))[1])
 
 
 async def rename(records: InHistory, chat_id: str, title: object) -> None:
@@ -210,6 +237,11 @@ async def select(records: InHistory, asker: Asker, version: object) -> None:
         if await chat.write(write) is not None:
             return
     raise Busy
+
+
+def _raise_first(failures: Sequence[Exception]) -> None:
+    if failures:
+        raise failures[0]
 
 
 def _path_through(rows: Sequence[StoredMessage], version: str) -> list[StoredMessage]:

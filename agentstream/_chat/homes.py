@@ -4,8 +4,9 @@ import secrets
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from .._base.errors import StoreError
 from .._base.log import log
-from .._wire.context import Forget, PausedRuns
+from .._wire.context import RELEASED, Forget, PausedRuns
 from ..stores import Entry, Store
 
 _MOST_KEEPERS = 32
@@ -20,6 +21,7 @@ class Keepers:
 
     def __init__(self) -> None:
         self._by_kind: dict[str, dict[int, tuple[object, Forget]]] = {}
+        self._overflowed: set[str] = set()
 
     def add(self, kind: str, keeper: object, forget: Forget) -> None:
         # An agent that is built for each request may bring a new one each time.
@@ -28,24 +30,22 @@ class Keepers:
         keepers[id(keeper)] = keeper, forget
         if len(keepers) > _MOST_KEEPERS:
             del keepers[next(iter(keepers))]
+            self._overflowed.add(kind)
 
-    async def forget(self, left: Iterable[Left], *, warns: bool) -> bool:
-        """False if something may have stayed."""
-        is_gone = True
+    async def forget(self, left: Iterable[Left]) -> list[str]:
+        """Returns the threads that no keeper here could reach. Raises `StoreError` if one fails."""
+        unreached = []
         for kind, key in left:
-            keepers = list(self._by_kind.get(kind, {}).values())
-            if warns and kind == "thread" and not keepers:
-                log.warning(
-                    "A deleted chat may have left a thread in a checkpointer that this process has "
-                    "not used yet. Remove it in ChatApp(on_delete=...), which can take `threads`."
-                )
-            for keeper, forget in keepers:
-                try:
-                    await forget(keeper, key)
-                except Exception:
-                    log.exception("What a source keeps for a chat could not be removed.")
-                    is_gone = False
-        return is_gone
+            keepers = list(self._by_kind.get("thread" if kind == RELEASED else kind, {}).values())
+            try:
+                found = [await forget(keeper, key) for keeper, forget in keepers]
+            except Exception as error:
+                log.exception("What a source keeps for a chat could not be removed.")
+                raise StoreError("A source's data could not be removed. See on_delete.") from error
+            is_gone = True in found or (None in found and kind not in self._overflowed)
+            if kind == "thread" and not is_gone:
+                unreached.append(key)
+        return unreached
 
 
 @dataclass(slots=True)
@@ -55,6 +55,7 @@ class ChatHome:
     keepers: Keepers | None = None
     """None without a history, where no chat is ever deleted."""
     left: list[Left] = field(default_factory=list)
+    owner: str | None = None
 
     def note(self, kind: str, key: str, keeper: object, forget: Forget) -> None:
         if self.keepers is not None:

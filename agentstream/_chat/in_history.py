@@ -28,6 +28,7 @@ from .._wire.request import ChatRequest, question_id, read_last_message
 from ..history import Chat, History, StoredMessage, Write
 from ..history._rows import file_ids_in, new_row, storable, with_files
 from ..history._sql import PausedInHistory
+from ..stores import RedisStore
 from .access import forbidden
 from .changes import Change, named_in, propose
 from .homes import ChatHome, Keepers, Left
@@ -53,9 +54,10 @@ class InHistory:
         self.history, self.settings = history, settings
         self.watcher, self.keepers = Watcher(history), Keepers()
         self._leases = Leases(history)
-        for paused in (PausedInHistory(history, None, 0), getattr(settings.store, "paused", None)):
-            if paused is not None:  # A source may be given either as its `paused=`.
-                self.keepers.add("paused", paused, type(paused).take)
+        # A source may be given either of these as its `paused=`.
+        self.keepers.add("paused", PausedInHistory(history, None, 0), PausedInHistory.take)
+        if isinstance(store := settings.store, RedisStore):
+            self.keepers.add("paused", store.paused, type(store.paused).take)
 
     def read(self, fields: dict[str, Any]) -> ChatRequest:
         return read_last_message(fields)
@@ -72,6 +74,9 @@ class InHistory:
         return StoredChat(
             self.history, self.watcher.wake, id, header, rows, ChatRecord.of(header), is_here
         )
+
+    async def is_awaited(self, posted: ChatRequest) -> bool:
+        return True  # `changes.py` refuses any other answer.
 
     def is_running(self, found: StoredChat) -> bool:
         is_lost = allows(found.state, CLOSE)
@@ -96,12 +101,15 @@ class InHistory:
             size + (chat.last.size if chat.last and change.request.continued else 0),
             partial(self._beginning, chat, change, asker, passed),
         )
+        tail = [answer]
+        if change.request.continued is None:
+            tail, write = await self._with_stored_files(chat, change, write)
+            self._check_room(ChatRecord.of(write.chat), has_files=bool(write.files))
         if (saved := await chat.write(write)) is None:
             return None
         desk, chat = change.desk, chat.after(write)
         hold = self._hold(chat, desk, change.request.extra, chat.record.left)
         try:
-            tail = [answer] if change.request.continued else await self._with_files(chat, change)
             messages = [*await loaded(saved), *tail]
         except BaseException:
             await hold.release(None)
@@ -276,7 +284,7 @@ class InHistory:
     ) -> StoredHold:
         settings, key = self.settings, chat.record.key
         paused = PausedInHistory(self.history, chat.id, settings.approval_ttl)
-        desk.context.home = home = ChatHome(key, paused, self.keepers, list(left))
+        desk.context.home = home = ChatHome(key, paused, self.keepers, list(left), chat.owner)
         mirror = Mirror(settings.store, key, chat.holder or "") if settings.store.shared else None
         return StoredHold(
             self._leases, chat, desk, home, mirror, extra=extra, next_number=next_number
@@ -328,8 +336,6 @@ class InHistory:
             if asked and not request.message_id
             else "",
         )
-        if request.continued is None:
-            self._check_room(ChatRecord.of(write.chat), has_files=bool(write.files))
         return write, replay_of(self.settings, answer["id"], request.continued and answer), answer
 
     def _check_room(self, record: ChatRecord, *, has_files: bool) -> None:
@@ -338,12 +344,22 @@ class InHistory:
         if has_files and record.file_bytes > self._limits.chat_file_bytes:
             raise _full(self._limits.chat_file_bytes, "chat_file_bytes")
 
-    async def _with_files(self, chat: StoredChat, change: Change) -> list[UIMessage]:
-        """An edit may refer to files that are stored already."""
+    async def _with_stored_files(
+        self, chat: StoredChat, change: Change, write: Write
+    ) -> tuple[list[UIMessage], Write]:
+        """The question with the stored files that it refers to, and the write without those."""
         messages = change.request.messages
-        ids = [id for message in messages for id in file_ids_in(message)]
-        files = await asking(self.history.files(chat.id, ids)) if ids else {}
-        return [with_files(message, files) for message in messages]
+        named = {id for message in messages for id in file_ids_in(message)}
+        ids = named | write.files.keys() if chat.record.file_bytes else named
+        stored = await asking(self.history.files(chat.id, ids)) if ids else {}
+        if named - stored.keys() - write.files.keys():
+            raise RequestError("The message refers to a file that this chat does not have.")
+        if twice := sum(len(stored[id]) for id in stored.keys() & write.files.keys()):
+            record = ChatRecord.of(write.chat)
+            state = replace(record, file_bytes=record.file_bytes - twice).encoded()
+            new = {id: file for id, file in write.files.items() if id not in stored}
+            write = replace(write, chat=replace(write.chat, state=state), files=new)
+        return [with_files(message, {**write.files, **stored}) for message in messages], write
 
     async def _spend(self, chat: StoredChat, refusal: RefusedEdit, last: UIMessage | None) -> None:
         assert last is not None

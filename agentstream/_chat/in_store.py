@@ -13,7 +13,7 @@ from typing import Any
 import anyio
 
 from .._approvals.errors import passed_over
-from .._approvals.keepers import InStore as CardsInStore
+from .._approvals.keepers import CardsInStore
 from .._approvals.parsing import accepted
 from .._base.errors import RequestError, StoreError
 from .._base.limits import MOST_PARTS_CONTINUED
@@ -59,6 +59,14 @@ class InStore:
         if may_be_released and (holder := await self._store.running(chat_id)):
             return Leased(chat_id, holder)
         return Leased(key, holder)
+
+    async def is_awaited(self, posted: ChatRequest) -> bool:
+        key = self._key(posted.chat_id or "")
+        record = await CardsInStore(self._store, key, self._settings.approval_ttl).read()
+        is_latest = posted.continued is not None and posted.continued["id"] == record.answer_id
+        return is_latest and (
+            record.outcome == "paused" or bool(record.cards and record.has_failed)
+        )
 
     def is_running(self, found: Leased) -> bool:
         return found.holder is not None

@@ -43,6 +43,10 @@ class Endpoint:
         app = await or_refusal(self.handle(request))
         return app if isinstance(app, Response) else _AppResponse(app)
 
+    async def refuse_copy(self, request: Request) -> Response:
+        """`include_router` builds a route anew from its endpoint, and applies no dependency."""
+        raise TypeError("FastAPI would not guard routes() in an APIRouter. Include router().")
+
 
 def starlette_routes(endpoints: Sequence[Endpoint], path: str) -> list[Route]:
     return [_ChatRoute(path.rstrip("/") + each.path or "/", each) for each in endpoints]
@@ -111,6 +115,7 @@ class _ChatRoute(_Yielding):
     def __init__(self, path: str, endpoint: Endpoint) -> None:
         super().__init__(path, endpoint.respond, methods=[endpoint.method], name="chat")
         self._unguarded, self.app = self.app, self._serve
+        self._respond, self.endpoint = endpoint.respond, endpoint.refuse_copy
         self._guarded: tuple[object, ASGIApp] | None = None
 
     async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -123,7 +128,7 @@ class _ChatRoute(_Yielding):
 
             route = APIRoute(
                 self.path,
-                self.endpoint,
+                self._respond,
                 dependencies=dependencies,
                 dependency_overrides_provider=site,
             )

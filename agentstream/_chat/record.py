@@ -145,6 +145,9 @@ class Records(Protocol[F]):
 
     async def look(self, chat_id: str, posted: ChatRequest | None = None) -> F: ...
 
+    async def is_awaited(self, posted: ChatRequest) -> bool:
+        """Whether the calls that a request says it answers may really have waited."""
+
     def is_running(self, found: F) -> bool:
         """Whether a resume would replay an answer."""
 

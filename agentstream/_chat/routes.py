@@ -66,6 +66,8 @@ class TurnRoutes:
         posted = await off_loop_if_large(size, partial(records.read, fields))
         action: ChatAction = "answer" if answers_a_call(posted) else "send"
         asker = replace(await self.access.admit(http, posted.chat_id, action), arrived=arrived)
+        if action == "answer" and not await records.is_awaited(posted):
+            await self.access.admit(http, posted.chat_id, "send")  # A page can make a call up.
         found = await records.look(asker.chat_id, posted)
         asker = await self.access.admit_to(found.owner, asker, action)
 

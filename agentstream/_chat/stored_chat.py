@@ -1,5 +1,6 @@
 """One chat of a history as a read found it, and the writes that lead on from there."""
 
+import itertools
 import json
 import secrets
 import zlib
@@ -15,19 +16,21 @@ from .._approvals.record import OPEN, CardRecord
 from .._approvals.released import signed_card
 from .._base.errors import RequestError, StoreError
 from .._base.json import dumps, loads
+from .._base.log import log
 from .._base.tasks import off_loop_if_large
+from .._wire.context import RELEASED
 from .._wire.messages import shown_calls
 from .._wire.parts import UIMessage
-from ..history import Chat, Chunk, History, Saved, StoredCard, StoredMessage, Write
-from ..history._history import NotWritten
+from ..history import Chat, Chunk, History, NotWritten, Saved, StoredCard, StoredMessage, Write
 from ..history._rows import MICROSECOND, card_row, decoded, filled, storable, with_files
 from .homes import Left
+from .http import no_such_chat
 from .turn import ABANDONED, ENDED, LOST, RUNNING, STOPPING, WAITING, State
 
 T = TypeVar("T")
 
 _FORMAT = 2
-_SECONDS_BEFORE_RETRIES = (0.1, 0.5, 2.0)
+_FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 0.1, 1.0
 _WRITES_REMEMBERED = 8
 _MOST_EXTRA_BYTES = 64 * 1024
 
@@ -99,7 +102,7 @@ def _from_format_1(chat: Chat, state: dict[str, Any]) -> ChatRecord:
         size=state["size"],
         file_bytes=state.get("file_bytes", 0),
         cards=CardRecord(turn_id=chat.turn_id, outcome=state["outcome"]),
-        left=[("thread", chat.id)],
+        left=[(RELEASED, chat.id)],
         asked_by=state["asked_by"],
         attempts=state["attempts"],
         extra=state["extra"],
@@ -166,7 +169,7 @@ class StoredChat:
         """With its files."""
         body = row.body or (await asking(self.history.bodies(self.id, [row.id]))).get(row.id)
         if body is None:
-            raise RequestError("There is no such chat.", status_code=404)
+            raise no_such_chat()
         files = await asking(self.history.files(self.id, row.file_ids)) if row.file_ids else {}
         return with_files(await off_loop_if_large(len(body), lambda: decoded(body)), files)
 
@@ -269,15 +272,18 @@ class StoredChat:
         return replace(self, header=write.chat, rows=rows, record=ChatRecord.of(write.chat))
 
     async def write(self, write: Write) -> Saved | None:
-        """None if someone else wrote first. A write whose outcome is unknown is made again."""
-        for attempt, seconds in enumerate((*_SECONDS_BEFORE_RETRIES, None)):
+        """None if someone else wrote first. A write whose outcome is unknown is made again,
+        for as long as a lease."""
+        deadline = anyio.current_time() + self.history.lease
+        for attempt in itertools.count():
             try:
                 saved = await asking(self.history.save(write))
                 break
             except StoreError as error:
-                if seconds is None or (isinstance(error, NotWritten) and not attempt):
+                is_sure = isinstance(error, NotWritten) and not attempt
+                if is_sure or anyio.current_time() > deadline:
                     raise
-            await anyio.sleep(seconds)
+            await anyio.sleep(min(_FIRST_RETRY_SECONDS * 2**attempt, _LONGEST_RETRY_SECONDS))
         if saved is None and attempt and not write.chat.holder and await self.has_written(write):
             saved = Saved()
         self.on_change(self.id)
@@ -311,8 +317,12 @@ async def loaded(saved: Saved) -> list[UIMessage]:
 
 
 def kept_extra(extra: Mapping[str, Any]) -> dict[str, Any]:
-    kept = {name: value for name, value in extra.items() if name not in ("edits", "after")}
-    return kept if len(dumps(kept)) <= _MOST_EXTRA_BYTES else {}
+    """The smallest fields, as many as fit."""
+    sizes = {name: len(dumps({name: extra[name]})) for name in extra.keys() - {"edits", "after"}}
+    while sum(sizes.values()) > _MOST_EXTRA_BYTES:
+        del sizes[largest := max(sizes, key=sizes.__getitem__)]
+        log.warning("The request's field %.80r is too large to keep for a later turn.", largest)
+    return {name: value for name, value in extra.items() if name in sizes}
 
 
 def packed(turn_id: str, number: int, note: Note, frames: bytes) -> Chunk:

@@ -106,6 +106,8 @@ class Pauses:
         approval_id: str = event.get("approvalId") or id
         known = id in self._ledger.by_id
         call = self._ledger.mention(id, name or (None if known else UNKNOWN_TOOL))
+        if call.state is RUNNING and call.step != self._steps.current:
+            call = self._in_new_part(call)
         call.parent_id = parent_id or call.parent_id
         if name and name != call.name:
             # Early clients ignore a changed name, and the card must say what will run.
@@ -286,15 +288,20 @@ class Pauses:
                 continue
             self._calls.parse_pieces(call)
             if call.state is not DRAFT and call.step != self._steps.current:
-                if call in self._ledger.open:
-                    self._calls.abandon(call)
-                earlier, call = call, self._ledger.mention(id, call.name)
-                call.input, call.parent_id = earlier.input, earlier.parent_id
+                call = self._in_new_part(call)
             if call.state is DRAFT:
                 call = self._with_part(call, self._ledger.original(call))
             self._calls.state_input(call, RUNNING, flag=False, name=name)
             handed[call] = None
         return handed
+
+    def _in_new_part(self, earlier: Call) -> Call:
+        """A draft that takes the place of a call in an earlier step."""
+        if earlier in self._ledger.open:
+            self._calls.abandon(earlier)
+        call = self._ledger.mention(earlier.id, earlier.name)
+        call.input, call.parent_id = earlier.input, earlier.parent_id
+        return call
 
     def _with_part(self, draft: Call, original: Call | None) -> Call:
         """The call whose part a pause takes: only one in the last step can be answered."""
@@ -303,6 +310,8 @@ class Pauses:
             if call.step == self._steps.current:
                 return self._calls.take_over(draft, call)
             draft.manifest = call.manifest
+            if call.state is APPROVED:  # The new part gets the result, so this one would spin.
+                self._calls.abandon(call)
         if original is not None and draft.input is None:
             draft.input = original.input
         # Version 5 cannot answer a dynamic part.

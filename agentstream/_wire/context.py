@@ -22,7 +22,13 @@ class PausedRuns(Protocol):
 
 
 Forget = Callable[[Any, str], Awaitable[object]]
-"""Removes what a keeper holds under a key. A key that the keeper does not know is no error."""
+"""Removes what a keeper holds under a key.
+
+For a thread: True if it is gone, None if this keeper had none, and False if it cannot look.
+"""
+
+RELEASED = "released"
+"""In `Home.left`: an earlier release began the chat, and may have left a thread under its id."""
 
 
 class Home(Protocol):
@@ -33,11 +39,14 @@ class Home(Protocol):
         """Names this chat of this app. The page chooses a chat's id, and can use it again."""
 
     @property
+    def owner(self) -> str | None: ...
+
+    @property
     def paused(self) -> PausedRuns: ...
 
     @property
     def left(self) -> Sequence[tuple[str, str]]:
-        """The kinds and keys noted so far. A chat of an earlier release has its id as a thread."""
+        """The kinds and keys noted so far."""
 
     def note(self, kind: str, key: str, keeper: object, forget: Forget) -> None:
         """`keeper` holds something of the chat under `key`, which must go when the chat does."""
@@ -90,6 +99,8 @@ class TurnContext:
 
     answer_id: str | None = None
     """The id of the message that the page is being sent."""
+    acted_on: set[str] = field(default_factory=set)
+    """The approval ids that the agent's own tools have taken, and no source may see."""
     own_tools: Collection[str] = ()
     """The tools that only `Run` starts, so that it is known whether one of their calls began."""
     started: dict[str, None] = field(default_factory=dict)

@@ -7,7 +7,7 @@ PostgreSQL. `metadata` is its tables, as SQLAlchemy's `MetaData`, for Alembic.
 from typing import TYPE_CHECKING, Any
 
 from .._base.extras import needs_extra
-from ._history import Chat, Chunk, History, Saved, StoredCard, StoredMessage, Write
+from ._history import Chat, Chunk, History, NotWritten, Saved, StoredCard, StoredMessage, Write
 from ._sql import SqlHistory
 
 if TYPE_CHECKING:
@@ -17,6 +17,7 @@ __all__ = [
     "Chat",
     "Chunk",
     "History",
+    "NotWritten",
     "Saved",
     "SqlHistory",
     "StoredCard",

@@ -1,5 +1,6 @@
 """An engine for a URL as people have it: from their host, or from the rest of their app."""
 
+import re
 import sqlite3
 from math import ceil
 from typing import Any
@@ -18,10 +19,16 @@ _FOR_OTHER_CLIENTS = (
     *("pgbouncer", "connection_limit", "pool_timeout", "supa"),
     *("prepared_statement_cache_size", "statement_cache_size"),
 )
+_SSL_MODES = ["disable", "allow", "prefer", "require", "verify-ca", "verify-full"]
+_SEVERAL_HOSTS = re.compile(r"(postgres[\w+]*://(?:[^/?]*@)?)([^/?@]*,[^/?@]*)(?=[/?]|$)")
 
 
 def parsed(text: str) -> URL:
-    url = make_url(text)
+    if several := _SEVERAL_HOSTS.match(text):  # SQLAlchemy takes these only in the query.
+        hosts = [("host", host) for host in several[2].split(",")]
+        url = make_url(several[1] + text[several.end() :]).update_query_pairs(hosts)
+    else:
+        url = make_url(text)
     if url.get_backend_name() == "postgres":
         url = url.set(drivername="postgresql")
     check_kind(url.get_backend_name())
@@ -60,7 +67,13 @@ def postgres_engine(url: URL, timeout: float) -> AsyncEngine:
     query = {name: value for name, value in url.query.items() if name not in _FOR_OTHER_CLIENTS}
     if "ssl" in query:  # That is asyncpg's and JDBC's name for it.
         mode = str(query.pop("ssl"))
-        query.setdefault("sslmode", {"true": "require", "false": "disable"}.get(mode.lower(), mode))
+        modes = [
+            {"true": "require", "false": "disable"}.get(mode.lower(), mode),
+            *url.normalized_query.get("sslmode", ()),
+        ]
+        query["sslmode"] = max(modes, key=_strictness)
+    if query.get("schema") == "public":  # Prisma adds it, and it is the default.
+        del query["schema"]
     query.setdefault("connect_timeout", str(ceil(timeout)))
     # Behind a pooler in transaction mode, a prepared statement would be on another connection.
     options: dict[str, Any] = {"prepare_threshold": None}
@@ -71,3 +84,8 @@ def postgres_engine(url: URL, timeout: float) -> AsyncEngine:
             pool_size=CONNECTIONS,
             hide_parameters=True,
         )
+
+
+def _strictness(mode: str) -> int:
+    """An unknown mode wins, so that libpq refuses it."""
+    return _SSL_MODES.index(mode) if mode in _SSL_MODES else len(_SSL_MODES)

@@ -165,10 +165,11 @@ class History(Protocol):
 
     async def renew(
         self, holders: Mapping[str, str], chunks: Mapping[str, Chunk]
-    ) -> dict[str, bool]:
+    ) -> dict[str, bool | None]:
         """Renew the lease of each chat that still has this holder, and add that chat's chunk.
 
-        Returns `is_stopping` for those chats. All three mappings are by chat id.
+        Returns `is_stopping` for those chats, or None for one that was locked and is left for the
+        next time. All three mappings are by chat id.
         """
 
     async def stop(self, chat_id: str, turn_id: str) -> None:

@@ -56,7 +56,7 @@ class Queries:
             )
         )
         c, m = chats.c, messages.c
-        self._now, self._unlock = now, unlock
+        self._now, self._unlock, self._locks_rows = now, unlock, not is_sqlite
         self._chats: Select[Any] = select(*c, (c.lease_end > now).label("is_held"))
         self._chat = self._chats.where(c.id == bindparam("chat_id"))
 
@@ -116,13 +116,16 @@ class Queries:
             )
             .returning(is_found, unlock)
         )
+        self._still_held = select(c.id).where(
+            c.id.in_(bindparam("ids", expanding=True)),
+            c.holder.in_(bindparam("holders", expanding=True)),
+            c.lease_end > 0,  # A renewal that comes late must not take back a lease given up.
+        )
+        # One row that someone else has locked must not cost all the other turns their leases.
+        unlocked = self._still_held.with_for_update(skip_locked=True).correlate(None)
         self._renew = (
             chats.update()
-            .where(
-                c.id.in_(bindparam("ids", expanding=True)),
-                c.holder.in_(bindparam("holders", expanding=True)),
-                c.lease_end > 0,  # A renewal that comes late must not take back a lease given up.
-            )
+            .where(c.id.in_(unlocked))
             .values(lease_end=case((lease_end > c.lease_end, lease_end), else_=c.lease_end + 1))
             .returning(c.id, c.is_stopping, unlock)
         )
@@ -223,6 +226,12 @@ class Queries:
         ]
 
     def save(self, write: Write, db: Connection) -> Saved | None:
+        # A worker that froze while it read a large chat would keep the row's lock, beyond the reach
+        # of any timeout. So read first: the check of the revision then vouches for what was read.
+        reads_first = self._locks_rows and all(
+            m.position >= write.loads_before for m in write.messages
+        )
+        loaded = self._loaded(write, db) if reads_first else None
         # The chat's row is written first, and its lock keeps other writers out until the commit.
         if (written := self._write_chat(write, db)) is None:
             return None
@@ -241,20 +250,21 @@ class Queries:
         ):
             if rows:
                 db.execute(statement, rows)
-        if not write.loads_before:
-            return Saved(was_found=bool(written[0]))
-        path = db.execute(self._path, {"chat_id": id, "end": write.loads_before}).all()
-        file_ids = {each for _, ids in path if ids for each in ids.split()}
-        return Saved([body for body, _ in path], self.files(id, file_ids, db), bool(written[0]))
+        return Saved(*(loaded or self._loaded(write, db)), was_found=bool(written[0]))
 
     def renew(
         self, holders: Mapping[str, str], new: Mapping[str, Chunk], db: Connection
-    ) -> dict[str, bool]:
-        held: dict[str, bool] = {}
+    ) -> dict[str, bool | None]:
+        held: dict[str, bool | None] = {}
         for ids in _batches(list(holders)):
-            rows = db.execute(self._renew, {"ids": ids, "holders": [holders[id] for id in ids]})
-            held |= {id: bool(is_stopping) for id, is_stopping, _ in rows}
-        if values := [_chunk_values(id, chunk) for id, chunk in new.items() if id in held]:
+            named = {"ids": ids, "holders": [holders[id] for id in ids]}
+            renewed = {
+                id: bool(is_stopping) for id, is_stopping, _ in db.execute(self._renew, named)
+            }
+            if len(renewed) < len(ids):
+                held |= dict.fromkeys(db.scalars(self._still_held, named))
+            held |= renewed
+        if values := [_chunk_values(id, c) for id, c in new.items() if held.get(id) is not None]:
             db.execute(self._put_chunk, values)
         return held
 
@@ -302,6 +312,15 @@ class Queries:
     def _one(self, chat_id: str, db: Connection) -> Chat | None:
         row = db.execute(self._chat, {"chat_id": chat_id}).first()
         return None if row is None else _chat(row)
+
+    def _loaded(self, write: Write, db: Connection) -> tuple[list[str], dict[str, bytes]]:
+        if not write.loads_before:
+            return [], {}
+        path = db.execute(self._path, {"chat_id": write.chat.id, "end": write.loads_before}).all()
+        file_ids = {each for _, ids in path if ids for each in ids.split()}
+        return [body for body, _ in path], self.files(
+            write.chat.id, file_ids, db
+        ) if file_ids else {}
 
     def _write_chat(self, write: Write, db: Connection) -> Any:
         chat, expected = write.chat, write.expected

@@ -56,7 +56,7 @@ class SqlHistory:
         self._preparing: asyncio.Future[None] | None = None
         self._is_prepared = False
         self._sweeping: asyncio.Task[None] | None = None
-        self._next_sweep: float | None = None
+        self._next_sweep = 0.0
 
     async def look(
         self, chat_id: str, message_ids: Collection[str]
@@ -101,7 +101,7 @@ class SqlHistory:
 
     async def renew(
         self, holders: Mapping[str, str], chunks: Mapping[str, Chunk]
-    ) -> dict[str, bool]:
+    ) -> dict[str, bool | None]:
         return await self._write(partial(self._queries.renew, holders, chunks), True)
 
     async def stop(self, chat_id: str, turn_id: str) -> None:
@@ -160,9 +160,9 @@ class SqlHistory:
                 await self._write(self._queries.sweep)
 
         now = asyncio.get_running_loop().time()
-        if self._next_sweep is not None and now >= self._next_sweep:
-            self._sweeping, self._next_sweep = asyncio.create_task(sweep()), None
-        self._next_sweep = self._next_sweep or now + _SECONDS_BETWEEN_SWEEPS
+        if now >= self._next_sweep:
+            self._sweeping = asyncio.create_task(sweep())
+            self._next_sweep = now + _SECONDS_BETWEEN_SWEEPS
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,6 +2,9 @@
 
 import copy
 import secrets
+from contextlib import suppress
+from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from starlette.applications import Starlette
@@ -10,13 +13,17 @@ from starlette.responses import PlainTextResponse
 from agentstream import (
     ChatApp,
     RequestError,
+    Run,
     RunConfig,
+    RunInput,
     UIMessageStreamResponse,
     accept_request,
     agent_events,
     allow_all,
+    ask_in_page,
     events as e,
     parse_request,
+    run_agent,
     tool,
 )
 from agentstream._wire.messages import set_answer, shown_calls
@@ -156,3 +163,80 @@ async def test_a_fixed_script_and_a_response_without_its_request_double_nothing(
         ["Go"],
         ["I will pay. ", "Paid."],
     ]
+
+
+@pytest.mark.parametrize("mount", ["parse_request", "accept_request"])
+async def test_visitors_whose_pages_use_one_chat_id_keep_their_own_cards(mount):
+    shop = Shop(mount)
+    first, second = await shop.asked(), await shop.asked()
+    await shop.tab().send("Hi")
+    await first.approve()
+    second.messages = second.messages[1:]  # This page posts only its latest messages.
+    await second.approve()
+    assert shop.paid == [1000, 1000]
+
+
+@pytest.mark.parametrize("is_named", [False, True])
+async def test_a_twin_from_the_same_factory_runs_nothing(is_named):
+    paid, history = [], SqlHistory("sqlite://")
+
+    def app(account):
+        label = [account] if is_named else account  # Only a string tells closures apart.
+
+        @tool(needs_approval=True)
+        def pay(amount: int):
+            paid.append(label)
+
+        options = {
+            "history": history,
+            "owner": lambda _: "ann",
+            "name": account if is_named else None,
+        }
+        return ChatApp(RunConfig(agent, tools=[pay]), **options)
+
+    await (chat := ChatClient(app("staging"), "/")).send("pay")
+    twin = ChatClient(app("production"), "/", id=chat.id, messages=chat.messages)
+    with suppress(HTTPError):
+        await twin.approve()
+    assert paid == []
+    await history.aclose()
+
+
+@pytest.mark.parametrize("edits", [None, {"amount": 10}])
+async def test_a_tool_that_asks_once_approved_is_told_as_paid_once(edits):
+    @tool(needs_approval=True, editable=["amount"])
+    async def pay(amount: int, run: Run):
+        return amount if await run.confirm("Sure?") else 0
+
+    app = ChatApp(RunConfig(agent, tools=[pay]), authorize=allow_all, interaction=ask_in_page)
+    await (chat := ChatClient(app)).send("pay")
+    await chat.approve(edits=edits)
+    await chat.answer(output=True)
+    await chat.approve()
+    calls = [(c.status, c.output) for c in shown_calls(chat.messages[1]) if c.name == "pay"]
+    assert calls == [("abandoned", None), ("succeeded", 10 if edits else 1000)]
+
+
+@pytest.mark.parametrize(
+    "approve",
+    [
+        lambda card: replace(card.approve(), input={"amount": 10}),
+        lambda card: card.input.update(amount=10) or True,
+    ],
+)
+async def test_an_interaction_that_changes_the_input_has_edited_it(approve):
+    paid = []
+    pay = tool(name="pay", needs_approval=True, editable=["amount"])(
+        lambda amount: paid.append(amount)
+    )
+    interaction = SimpleNamespace(approve=approve)
+    await run_agent(RunConfig(agent, tools=[pay]), RunInput("pay"), interaction=interaction)
+    assert paid == [10]
+
+
+async def test_a_made_up_call_does_not_turn_a_send_into_an_answer():
+    app = ChatApp(agent, authorize=lambda request, chat_id, action: action != "send")
+    call = {"type": "tool-x", "toolCallId": "c", "state": "output-available", "output": 1}
+    messages = [{"id": "a", "role": "assistant", "parts": [call]}]
+    async with http(app) as client:
+        assert (await client.post("/", json={"id": "c", "messages": messages})).status_code == 403

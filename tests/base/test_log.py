@@ -7,6 +7,7 @@ import httpx
 import pytest
 
 from agentstream._base.log import log
+from agentstream._base.redact import without_secrets
 
 SECRET = "Made0Up1" * 4
 KEY = f"sk-proj-{SECRET[:20]}"
@@ -76,3 +77,15 @@ def test_an_error_tracker_gets_the_type_and_frames_without_the_key(caplog, error
 def test_an_exception_without_a_key_is_passed_on_as_it_is(caplog):
     log.error("It failed.", exc_info=(error := ValueError("Too long")))
     assert caplog.records[0].exc_info[1] is error
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "[(b'x-api-key', b'hunter99')]",
+        "postgresql://app:a/hunter99@db/chats",
+        "InvalidSignature for abcdeXYZhunter99/K7MDENG/bPxRfiCYMADEUP1",
+    ],
+)
+def test_a_key_is_masked_in_other_shapes_too(text):
+    assert "hunter" not in without_secrets(text)

@@ -1,9 +1,11 @@
 """Databases as people deploy them."""
 
 import asyncio
+import re
 import sqlite3
 from contextlib import closing
 
+import psycopg
 import pytest
 import redis
 
@@ -27,7 +29,7 @@ async def outcomes(url, chats=1, **options):
     [
         ("postgres", "sslmode=disable&application_name=shop&connect_timeout=20"),
         ("postgresql", "sslmode=prefer&channel_binding=prefer&options=-csearch_path%3Dpublic"),
-        ("postgresql", "pgbouncer=true&connection_limit=1"),
+        ("postgresql", "pgbouncer=true&connection_limit=1&schema=public"),
         ("postgresql+asyncpg", "ssl=false"),
         ("postgresql+psycopg2", ""),
     ],
@@ -37,7 +39,9 @@ async def test_a_url_works_as_a_host_hands_it_out(postgres_server, scheme, query
     assert await outcomes(f"{url}?{query}") == {"success"}
 
 
-@pytest.mark.parametrize("query", ["sslmode=require", "ssl=true", "channel_binding=require"])
+@pytest.mark.parametrize(
+    "query", ["sslmode=require", "ssl=true", "ssl=true&sslmode=prefer", "channel_binding=require"]
+)
 async def test_an_option_that_asks_for_more_security_is_never_dropped(postgres_server, query):
     with pytest.raises(StoreError, match=r"SSL|channel binding"):
         await outcomes(f"{postgres_server.new_database()}?{query}")
@@ -69,3 +73,28 @@ async def test_a_store_leaves_a_redis_that_has_become_a_replica():
         assert await store.begin("two", "run")
         assert admin.info()["total_connections_received"] > before
         await store.aclose()
+
+
+async def test_a_url_may_name_several_hosts(postgres_server):
+    url = re.sub(r"@([^/]+)", r"@\1,\1", postgres_server.new_database())
+    assert await outcomes(f"{url}?target_session_attrs=read-write") == {"success"}
+
+
+async def test_a_locked_chat_does_not_hold_up_the_renewal_of_another(postgres_server):
+    url, go_on = postgres_server.new_database(), asyncio.Event()
+
+    async def agent(run):
+        await go_on.wait()
+        yield "Hi"
+
+    app = owned(agent, history := SqlHistory(url))
+    runs = asyncio.gather(*(app.run(id, "Go", owner="ann") for id in "ab"))
+    while len(chats := await history.find("ab")) < 2:
+        await asyncio.sleep(0.01)
+    with psycopg.connect(url) as outsider:
+        outsider.execute("SELECT 1 FROM agentstream_chats WHERE id = 'a' FOR UPDATE")
+        held = await history.renew({chat.id: chat.holder for chat in chats}, {})
+    go_on.set()
+    assert held == {"a": None, "b": False}
+    assert [result.outcome for result in await runs] == ["success"] * 2
+    await history.aclose()

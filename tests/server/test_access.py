@@ -197,3 +197,10 @@ async def test_another_site_starts_no_turn_on_an_endpoint_of_ones_own(headers, s
     async with httpx.AsyncClient(transport=httpx.ASGITransport(site)) as client:
         response = await client.post("http://test/", content=body(), headers=headers)
     assert (response.status_code, ran) == (status, ["agent", "end"] * (status == 200))
+
+
+async def test_routes_that_fastapi_has_copied_without_its_guards_serve_nothing():
+    site, chat = FastAPI(), ChatApp(lambda run: "Hi", authorize=allow_all)
+    site.include_router(APIRouter(routes=chat.routes(PATH)))
+    with pytest.raises(TypeError, match=r"Include router\(\)"):
+        await ChatClient(site, PATH).send("Hi")

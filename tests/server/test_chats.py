@@ -217,3 +217,54 @@ async def test_only_a_page_that_is_behind_is_told_so(history):
     other = tab(app, one)
     replies = [await one.send("B"), await other.send("C")]
     assert [len(of_type(reply.frames, "data-chat-changed")) for reply in replies] == [0, 1]
+
+
+async def test_a_page_cannot_deny_a_card_that_python_has_approved(any_history, tmp_path):
+    app = owned(ledger_config(tmp_path), any_history)
+    await (chat := tab(app)).send("pay two")
+    cards = [card["approvalId"] for card in await waiting(app)]
+    await app.decide("chat", cards[0], approved=True, by="boss")
+    await chat.deny("c1")
+    with pytest.raises(HTTPError, match="already answered"):
+        await chat.deny("c2")
+    assert paid(tmp_path) == []
+
+
+async def test_a_chat_whose_on_delete_raises_does_not_keep_the_others(any_history):
+    app = owned(echo, any_history, on_delete=lambda id: 1 / (id != "a"))
+    for id in "abc":
+        await app.run(id, "Hi", owner="ann")
+    with pytest.raises(ZeroDivisionError):
+        await app.chats.delete_all(owner="ann")
+    assert [chat["id"] for chat in (await app.chats.list("ann"))["chats"]] == ["a"]
+
+
+async def test_a_file_counts_once_and_an_unknown_one_is_refused(any_history):
+    chat = tab(owned(RunConfig(echo, limits=Limits(chat_file_bytes=10_000)), any_history))
+    for _ in range(3):
+        await chat.send("Look", files=[file(b"x" * 4000)])
+    with pytest.raises(HTTPError, match="does not have"):
+        await chat.send(
+            "Look", files=[{"mediaType": "image/png", "url": f"/chat/files/{'a' * 64}"}]
+        )
+
+
+async def test_a_question_cannot_say_who_decided(any_history):
+    with pytest.raises(HTTPError, match="the server's to set"):
+        await tab(owned(echo, any_history)).send("Hi", metadata={"approvals": {}})
+
+
+async def test_a_job_is_the_same_with_its_keys_in_another_order(any_history):
+    app, message = owned(echo, any_history), {"id": "job", "role": "user", "content": "Hi"}
+    await app.run("chat", message, owner="ann")
+    with pytest.raises(RequestError, match="sent already"):
+        await app.run("chat", dict(sorted(message.items())))
+
+
+async def test_a_large_field_of_the_request_does_not_cost_decide_the_others(any_history, tmp_path):
+    seen = []
+    app = owned(ledger_config(tmp_path), any_history, on_finish=lambda *_, run: seen.append(run))
+    await tab(app, body={"model": "small", "notes": "x" * 70_000}).send("pay")
+    [card] = await waiting(app)
+    await app.decide("chat", card["approvalId"], approved=True, by="boss")
+    assert (seen[-1].request.extra["model"], "notes" in seen[-1].request.extra) == ("small", False)

@@ -1,10 +1,11 @@
 """The database is the authority: one fault at a time, among several workers, in virtual time."""
 
 import asyncio
+from contextlib import nullcontext
 
 import pytest
 
-from agentstream import RunConfig, events as e, tool
+from agentstream import RequestError, RunConfig, events as e, tool
 from tests.simulation.world import LEASE, in_virtual_time
 from tests.support import error_code, of_type, text_in
 
@@ -104,6 +105,38 @@ async def test_a_send_that_gets_503_changes_nothing(world):
     world.database.is_down = False
     await asyncio.sleep(LEASE)
     assert ((await worker.ask("GET", "/chat")).status, agent.runs) == (404, 0)
+
+
+@in_virtual_time
+async def test_a_send_whose_commit_lost_its_reply_waits_for_the_database(world, monkeypatch):
+    worker, _ = (agent := Agent()).workers(world)
+    save = worker.history.save
+
+    async def save_and_go_away(write):
+        monkeypatch.undo()
+        await save(write)
+        world.database.is_down = True
+        raise ConnectionError("The reply was lost")
+
+    monkeypatch.setattr(worker.history, "save", save_and_go_away)
+    sent = worker.send("A")
+    await asyncio.sleep(LEASE / 2)
+    world.database.is_down = False
+    assert (text_in((await sent.whole()).parts), agent.runs) == ("One two", 1)
+
+
+@pytest.mark.parametrize(("recover", "outcome"), [(False, "failed"), (True, "success")])
+@in_virtual_time
+async def test_a_job_that_comes_again_ends_the_turn_of_its_dead_worker(world, recover, outcome):
+    one, other = (agent := Agent()).workers(world, recover=recover)
+    job = {"id": "job", "role": "user", "content": "A"}
+    one.start(one.app.run("chat", job, owner="ann"))
+    await asyncio.sleep(2)
+    one.freeze()
+    await asyncio.sleep(2 * LEASE)
+    with nullcontext() if recover else pytest.raises(RequestError, match="sent already"):
+        await other.start(other.app.run("chat", job))
+    assert [billed[0] for billed in agent.billed] == [outcome]
 
 
 @in_virtual_time

@@ -11,15 +11,17 @@ from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain_core.tools import StructuredTool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import MessagesState
+from langgraph.types import interrupt
 
-from agentstream import ChatApp, RequestError, allow_all
+from agentstream import ChatApp, RequestError, RunConfig, allow_all, events, tool
+from agentstream._approvals.keepers import in_process
 from agentstream.history import SqlHistory
 from agentstream.history._sql import PausedInHistory
 from agentstream.sources import langgraph, openai_agents, pydantic_ai
 from agentstream.sources.langgraph import _lending
 from agentstream.sources.paused import InMemory
-from agentstream.stores import MemoryStore
-from agentstream.testing import ChatClient
+from agentstream.stores import MemoryStore, StoreError
+from agentstream.testing import ChatClient, HTTPError
 from tests.sources import (
     scripted_langgraph as lc,
     scripted_openai_agents as oa,
@@ -362,3 +364,71 @@ async def test_two_cards_are_decided_one_at_a_time(kind, subagents, history):
     outputs = [part["output"] for part in message["parts"] if "output" in part]
     assert ("Deleted a." in outputs, "Helped." in outputs) == (False, True)
     assert (message["parts"][-1]["text"], (await backend.pending())["approvals"]) == ("Done.", [])
+
+
+@pytest.mark.parametrize("kind", ["langgraph", "pydantic_ai"])
+async def test_a_framework_that_follows_a_gated_tool_leaves_its_card_used(kind):
+    paid, stream = [], Factory(kind)(ENDS)
+
+    async def agent(run):
+        yield events.tool_call("own", "pay", {})
+        async for event in run.call_tools():
+            yield event
+        async for event in stream(run.request):
+            yield event
+
+    pay = tool(name="pay", needs_approval=True)(lambda: paid.append(1))
+    app = ChatApp(RunConfig(agent, tools=[pay]), authorize=allow_all)
+    await (chat := ChatClient(app)).send("Go")
+    other = ChatClient(app, id=chat.id, messages=chat.messages)
+    assert (await chat.approve()).text == "Done."
+    with pytest.raises(HTTPError, match="already answered"):
+        await other.approve()
+    assert paid == [1]
+
+
+async def test_a_gated_tool_that_is_wrapped_by_its_schema_does_not_run(caplog):
+    ran = []
+    gated = tool(name="clear", needs_approval=True)(lambda: ran.append(1))
+    tools = [pai.Tool.from_schema(gated, gated.name, "Clear.", gated.input_schema)]
+    scripted = pa.Scripted(pa.says("", c1=CLEAR), "Done.", tools=tools)
+    reply = await ChatClient(
+        ChatApp(lambda run: scripted.stream(run.request), authorize=allow_all)
+    ).send("Go")
+    assert (ran, code(reply)) == ([], "runner_error")
+    assert "needs approval" in caplog.text
+
+
+async def test_an_interrupt_that_one_worker_has_resumed_is_refused_by_another():
+    began = []
+
+    def clear():
+        """Clear."""
+        began.append(interrupt("Sure?"))
+        raise ConnectionError  # So the interrupt stays in the thread.
+
+    llm = lc.model(lc.says("", c1=CLEAR))
+    graph = create_agent(llm, [StructuredTool.from_function(clear)], checkpointer=InMemorySaver())
+    stream = partial(langgraph.stream, graph)
+    await (chat := chat_with(stream)).send("Go")
+    other = chat_with(stream, id=chat.id, messages=chat.messages)
+    await chat.approve()
+    in_process.clear()
+    assert (code(await other.approve()), began) == ("approval_expired", [True])
+
+
+async def test_a_thread_that_is_named_after_the_user_outlasts_a_chat_of_that_id(history):
+    stream = talker(saver := InMemorySaver(), "One.")[0]
+    backend = stored(partial(stream, config={"configurable": {"thread_id": "user-7"}}), history)
+    await backend.run("7", "Hi", owner="7")
+    await backend.chats.delete("7")
+    assert any(saver.list(None))
+
+
+async def test_an_erasure_keeps_a_chat_whose_thread_it_cannot_reach(history):
+    stream = talker(saver := InMemorySaver(), "One.")[0]
+    await stored(stream, history).run("chat", "Hi", owner="ann")
+    with pytest.raises(StoreError, match="on_delete"):
+        await stored(stream, history).chats.delete_all(owner="ann")
+    job = stored(stream, history, on_delete=lambda _, threads: saver.delete_thread(*threads))
+    assert (await job.chats.delete_all(owner="ann"), any(saver.list(None))) == (1, False)

@@ -251,7 +251,7 @@ async def test_a_released_chat_on_a_page_keeps_the_thread_that_has_its_id(tmp_pa
 async def test_a_released_chat_in_a_history_keeps_the_thread_that_has_its_id():
     threads = Threads()
     request = server_request("stored", [*RELEASED, RELEASED[0] | {"id": "u2"}])
-    context_of(request).home = ChatHome("key", InMemory(), left=[("thread", "stored")])
+    context_of(request).home = ChatHome("key", InMemory(), left=[("released", "stored")])
     async for _ in threads.stream(request):
         pass
     assert list(threads.by_id) == ["stored"]

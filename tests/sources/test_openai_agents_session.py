@@ -194,5 +194,6 @@ async def test_a_deleted_chats_session_never_reaches_a_new_chat(history):
         await ChatClient(backend_of(scripted, history, lambda _: session), "/", id="chat").send(
             question
         )
-        await backend_of(scripted, history, None).chats.delete("chat")  # On another worker.
+        async with http(backend_of(scripted, history, None)) as another_worker:
+            assert (await another_worker.delete("/chat")).status_code == 204
     assert said(scripted) == ["Hi"]

@@ -102,7 +102,9 @@ class Leases:
                 self.hurry(hold)
             raise
         for hold in holds:
-            hold.renewed(held.get(hold.chat_id), chunks.get(hold.chat_id), had_room=room > 0)
+            is_stopping = held.get(hold.chat_id)
+            if is_stopping is not None or hold.chat_id not in held:  # Or else its row was locked.
+                hold.renewed(is_stopping, chunks.get(hold.chat_id), had_room=room > 0)
 
 
 class StoredHold:

@@ -5,7 +5,9 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+from ..._agent.tools import refuse_if_gated
 from ..._base.json import dumps
+from ..._wire.request import ChatRequest, context_of
 
 Traits = dict[str, str]
 Functions = Mapping[str, Callable[..., Any] | None]
@@ -20,6 +22,7 @@ def traits_of(name: str | None, instructions: Iterable[object], tools: Functions
     if name:
         traits["name"] = name
     for tool, function in tools.items():
+        refuse_if_gated(function)
         if qualified := _qualified(function):
             traits[f"tool {tool}"] = f"{function.__module__}.{qualified}"
             traits[f"makeup of {tool}"] = qualified.rpartition(".")[2]
@@ -45,9 +48,16 @@ def mark_of(traits: Traits) -> str:
     return hashlib.sha256(dumps(identity)).hexdigest()[:12]
 
 
-def is_named_after(key: object, chat_id: str | None) -> bool:
-    """Whether a thread or a session is one chat's. One that is named after a user is not."""
-    return bool(chat_id and re.search(rf"(?<![^\W_]){re.escape(chat_id)}(?![^\W_])", str(key)))
+def is_named_after_chat(key: object, request: ChatRequest) -> bool:
+    """Whether a thread or a session is one chat's. One that is named after its user is not."""
+    home, chat_id, name = context_of(request).home, request.chat_id, str(key)
+    if home and home.owner and name != chat_id:  # User 7 may have a chat 7.
+        name = _as_word(home.owner).sub("\0", name, count=1)
+    return bool(chat_id and _as_word(chat_id).search(name))
+
+
+def _as_word(text: str) -> re.Pattern[str]:
+    return re.compile(rf"(?<![^\W_]){re.escape(text)}(?![^\W_])")
 
 
 def _qualified(function: object) -> str:

@@ -16,6 +16,7 @@ from uuid import NAMESPACE_OID, uuid4, uuid5
 
 from ..._base.expiring import Expiring
 from ..._base.json import dumps
+from ..._wire.context import RELEASED
 from ..._wire.messages import as_object, shown_calls, text_of
 from ..._wire.parts import UIMessage
 from ..._wire.request import ChatRequest, context_of, original_of
@@ -68,7 +69,7 @@ def _last_branch(request: ChatRequest, owner: str) -> str | None:
     if any("owner" in each for each in marks):
         return string(mark.get("branch")) if mark.get("owner") == owner else None
     # Either an earlier release wrote these answers, or another source did. A history knows which.
-    is_released = not context.is_trusted or ("thread", request.chat_id) in context.home.left
+    is_released = not context.is_trusted or (RELEASED, request.chat_id) in context.home.left
     return string(mark.get("branch")) if marks and is_released else None
 
 

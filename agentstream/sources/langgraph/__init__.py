@@ -104,6 +104,7 @@ async def stream(
         await thread.check_asker()
         with giving_back_if_refused(request):
             input = Command(resume=resume_values(pauses, answers, outputs, resume))
+        await thread.take(pauses, answers)
         mapper.skip(await thread.task_results())
     else:
         input = {**(state or {}), "messages": await thread.begin_turn(keep_system, allow_url)}

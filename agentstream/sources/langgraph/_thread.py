@@ -20,9 +20,11 @@ from langgraph.graph.message import REMOVE_ALL_MESSAGES, add_messages
 from langgraph.pregel import Pregel
 from langgraph.types import StateSnapshot
 
-from ..._approvals.errors import not_this_agents
+from ..._approvals.errors import approval_expired, not_this_agents
 from ..._base.expiring import Expiring
 from ..._base.json import dumps, loads
+from ..._base.limits import DEFAULT_LIMITS
+from ..._base.values import plain
 from ..._wire.answers import Decision
 from ..._wire.messages import NO_RESULT_TEXT, agent_id
 from ..._wire.request import ChatRequest, context_of, original_of
@@ -30,7 +32,7 @@ from ...events import ApprovalRequest
 from .._shared.attachments import AllowUrl
 from .._shared.conversation import GO_ON, NO_REPLY, Step, read_steps
 from .._shared.errors import invalid_request
-from .._shared.identity import NAME_IT, is_named_after, is_same_agent, lasting
+from .._shared.identity import NAME_IT, is_named_after_chat, is_same_agent, lasting
 from .._shared.pauses import browser_outputs
 from .._shared.refused import first_turn_to_rewrite
 from .._shared.spellings import Spellings
@@ -48,6 +50,8 @@ _CHAT = "agentstream_chat"
 """And under `ChatApp`: the chat and the graph whose thread it is."""
 _GRAPH = "agentstream_graph"
 """And the traits of the graph that wrote the checkpoint, as JSON text."""
+_TAKEN = "agentstream_taken"
+"""Among a checkpoint's writes: who has resumed its interrupts."""
 
 _Saver = BaseCheckpointSaver[Any]
 _beginning = Expiring[str](60.0, max_entries=100_000)
@@ -121,6 +125,26 @@ class Thread:
             asker = loads(str(saved.metadata.get(_GRAPH)).encode())
             if not is_same_agent(asker, traits_of_graph(self.graph)):
                 raise not_this_agents(context_of(self._request), NAME_IT)
+
+    async def take(self, pauses: list[Pause], answers: Mapping[str, Decision]) -> None:
+        """On a plain mount the thread is the only record that workers share.
+
+        An interrupt stays in it until its node has finished, so mark it as answered. A checkpointer
+        keeps the first write of a task, which makes that atomic.
+        """
+        context = context_of(self._request)
+        if self._loan or context.home or not answers or not (saved := await self._saved()):
+            return
+        asked = plain([[each.id, each.value] for each in pauses], DEFAULT_LIMITS)
+        task, token = str(uuid5(NAMESPACE_OID, dumps(asked).decode())), secrets.token_hex(8)
+        # A node may ask the same twice. The record of cards tells such answers apart by itself.
+        mine = token if context.unconfirmed else "confirmed"
+        await cast(_Saver, self.graph.checkpointer).aput_writes(
+            saved.config, [(_TAKEN, mine)], task
+        )
+        saved = await self._saved()
+        if saved is None or (task, _TAKEN, mine) not in (saved.pending_writes or ()):
+            raise approval_expired()
 
     async def task_results(self) -> list[BaseMessage]:
         """An entrypoint's finished tasks return these again, and nothing in the stream says so."""
@@ -284,7 +308,7 @@ async def _thread_id(saver: _Saver, request: ChatRequest, given: Any, mark: str 
     if home is None or chat_id is None or mark is None:
         return given or chat_id
     id = given or (chat_id if await _may_use_chat_id(saver, request, mark) else mark)
-    if not given or is_named_after(given, chat_id):
+    if not given or is_named_after_chat(given, request):
         home.note("thread", str(id), saver, _delete_thread)
     return id
 
@@ -309,9 +333,11 @@ async def _may_use_chat_id(saver: _Saver, request: ChatRequest, mark: str) -> bo
     return _beginning.peek(claim) == mark
 
 
-async def _delete_thread(saver: _Saver, thread_id: str) -> None:
+async def _delete_thread(saver: _Saver, thread_id: str) -> bool | None:
+    latest = await saver.aget_tuple({"configurable": {"thread_id": thread_id}})
     await saver.adelete_thread(thread_id)
     _beginning.take(f"{id(saver)}:{thread_id}")
+    return None if latest is None else True
 
 
 def _turn_of(state: StateSnapshot) -> Any:

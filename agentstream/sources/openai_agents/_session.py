@@ -4,6 +4,7 @@ A session's items have no ids, so its turns are matched with the chat's by their
 can only ask questions and take turns out. Only the server's own copy of the chat can add answers.
 """
 
+import copy
 import inspect
 import sys
 from collections.abc import Iterable
@@ -20,7 +21,7 @@ from ..._base.json import dumps
 from ..._wire.request import ChatRequest, context_of
 from .._shared.conversation import GO_ON, NO_REPLY
 from .._shared.fields import Json, mappings, string
-from .._shared.identity import is_named_after
+from .._shared.identity import is_named_after_chat
 from .._shared.refused import first_turn_to_rewrite
 
 _starts = Expiring[int](max_entries=100_000)
@@ -162,7 +163,7 @@ class ChatSession:
 
     @property
     def _is_own(self) -> bool:
-        return is_named_after(self._session.session_id, self._request.chat_id)
+        return is_named_after_chat(self._session.session_id, self._request)
 
     def _note_for_deletion(self) -> None:
         if (home := context_of(self._request).home) and self._is_own:
@@ -179,8 +180,8 @@ class ChatSession:
             await self._session.add_items(items, **self._scope)
 
 
-async def _clear(session: Session, session_id: str) -> None:
-    """A session reaches only its own items, but SQLite's file can be opened for any other's."""
+async def _clear(session: Session, session_id: str) -> bool:
+    """A session reaches only its own items, but its database can be opened for any other's."""
     if type(session) is SQLiteSession and Path(session.db_path).is_file():
         tables = session.sessions_table, session.messages_table
         reopened = SQLiteSession(session_id, session.db_path, *tables)
@@ -190,6 +191,13 @@ async def _clear(session: Session, session_id: str) -> None:
             reopened.close()
     elif session.session_id == session_id:
         await session.clear_session()
+    elif type(session).__name__ == "SQLAlchemySession":  # Importing it needs SQLAlchemy.
+        sibling = copy.copy(session)
+        sibling.session_id = session_id
+        await sibling.clear_session()
+    else:
+        return False
+    return True
 
 
 def _turns(items: Iterable[Json]) -> list[_Turn]:
