@@ -17,6 +17,7 @@ from .resumable import resumable
 from .scaling import scaling
 from .throughput import records, tokens, tools
 from .timing import Settings
+from .turns import turns
 from .work import WrongOutput
 
 BENCHMARKS = {
@@ -24,6 +25,7 @@ BENCHMARKS = {
     "tools": tools,
     "records": records,
     "chat": chat_app,
+    "turns": turns,
     "load": load,
     "scaling": scaling,
     "import": imports,

@@ -52,11 +52,12 @@ def history(settings: Settings) -> Report:
 
 def conversation(length: int) -> list[dict[str, Any]]:
     """Questions of a few words, and answers of one call with its result and 100 tokens."""
-    pair = [
-        json.loads(work.post())["messages"][0],
-        reduce_events([*work.calls(1), *work.text(100)]),
+    question = json.dumps(json.loads(work.post())["messages"][0])
+    answer = json.dumps(reduce_events([*work.calls(1), *work.text(100)]))
+    return [
+        json.loads(answer.replace("call-0", f"call-{n}") if n % 2 else question) | {"id": f"m{n}"}
+        for n in range(length)
     ]
-    return [pair[position % 2] | {"id": f"m{position}"} for position in range(length)]
 
 
 async def fill(stored: SqlHistory, chat_id: str, messages: list[Any]) -> None:

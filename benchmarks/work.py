@@ -69,7 +69,7 @@ def records(count: int) -> Iterator[Event]:
 def post(chat_id: str = "chat", text: str = "Go on.", message_id: str = "u") -> bytes:
     """What `useChat` sends for a question."""
     question = {"id": message_id, "role": "user", "parts": [{"type": "text", "text": text}]}
-    return json.dumps({"id": chat_id, "messages": [question]}).encode()
+    return json.dumps({"id": chat_id, "messages": [question], "trigger": "submit-message"}).encode()
 
 
 async def one_user(request: object) -> str:

@@ -43,7 +43,7 @@ class Contender:
 
     def _load(self) -> ModuleType:
         if self in PEERS:
-            os.environ.update(_OFFLINE)
+            go_offline()
         return import_module(f"{__name__}.{self.module}")
 
 
@@ -65,6 +65,11 @@ PEERS = [
     Contender("ai-sdk-stream-python, raw events", "ai_sdk_stream_python", "at_its_fastest"),
 ]
 BY_NAME = {each.name: each for each in [OURS, OURS_SAVING, UNCHECKED, HAND_WRITTEN, *PEERS]}
+
+
+def go_offline() -> None:
+    """Call it before a peer is imported."""
+    os.environ.update(_OFFLINE)
 
 
 def peers(wanted: bool) -> list[Contender]:
