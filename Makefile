@@ -7,12 +7,14 @@ UV := .venv/.uv-installed
 CORE := .venv/.core-installed
 DEV := .venv/.dev-installed
 PEERS := .venv-peers/.installed
+# Vercel's `ai` needs 3.12 or later.
+PEERS_PYTHON := 3.12
 CHAT := .venv/.chat-installed
 PAGE := examples/chat/page
 # Each has a package.json. `make lock` pins them all, and `make setup` installs them all.
 NPM_FOLDERS := tests/client client $(PAGE)
 
-.PHONY: chat check test compat lock lint lint-client bench bench-docs fuzz demo golden schemas reference setup programs
+.PHONY: chat check test compat lock lint lint-client bench bench-docs bench-claims fuzz demo golden reference schemas setup programs
 
 # Many tests start a Python of their own, which would compile the SDKs again without bytecode.
 test: export PYTHONDONTWRITEBYTECODE =
@@ -35,8 +37,11 @@ lint-client: client/node_modules/.installed tests/client/node_modules/.installed
 bench: $(PEERS) programs
 	.venv-peers/bin/python -m benchmarks --peers $(BENCH)
 
-bench-docs: BENCH = --write
-bench-docs: bench
+bench-docs: $(PEERS) programs
+	.venv-peers/bin/python -m benchmarks --peers --write $(BENCH)
+
+bench-claims: $(PEERS)
+	.venv-peers/bin/python -m benchmarks.claims
 
 compat: setup
 	.ci/compat
@@ -91,8 +96,9 @@ $(DEV): pyproject.toml $(UV)
 	@touch $@ $(CORE)
 
 $(PEERS): pyproject.toml benchmarks/requirements.txt | $(UV)
-	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv-peers
-	$(BIN)/uv pip install --quiet --python .venv-peers/bin/python -e '.[redis,sql]' -r benchmarks/requirements.txt
+	python=$$(.ci/find-python $(PEERS_PYTHON)) && $(BIN)/uv venv --quiet --clear --python "$$python" .venv-peers
+	$(BIN)/uv pip install --quiet --python .venv-peers/bin/python \
+	  -e '.[postgres,redis,sql]' -r benchmarks/requirements.txt
 	@touch $@
 
 $(CHAT): pyproject.toml Makefile $(UV)

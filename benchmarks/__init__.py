@@ -1,1 +1,1 @@
-"""What agentstream costs, beside bare loops and other adapters. See docs/performance.md."""
+"""What agentstream costs, beside bare loops and other adapters. See README.md here."""

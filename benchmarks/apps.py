@@ -44,13 +44,14 @@ def streams(name: str) -> App:
     return app
 
 
-def chats(redis_url: str) -> App:
-    """The same agent as a plain stream at /plain, and in a `ChatApp` at /memory and /redis."""
+def chats(redis_url: str, postgres_url: str) -> App:
+    """One agent, as a plain stream at /plain and in a `ChatApp` at /memory, /redis, /postgres."""
     # Not at the top, where every contender's server would load them.
     from starlette.applications import Starlette
     from starlette.routing import Route
 
     from agentstream import ChatApp, UIMessageStreamResponse, allow_all, parse_request
+    from agentstream.history import SqlHistory
     from agentstream.stores import MemoryStore, RedisStore
 
     async def plain(http: Any) -> App:
@@ -63,6 +64,7 @@ def chats(redis_url: str) -> App:
     app = Starlette(routes=[Route("/plain", plain, methods=["POST"])])
     for path, store in {"/memory": MemoryStore(), "/redis": RedisStore(redis_url)}.items():
         ChatApp(agent, authorize=allow_all, store=store).add_to(app, path)
+    ChatApp(agent, history=SqlHistory(postgres_url), owner=work.one_user).add_to(app, "/postgres")
     return app
 
 
@@ -80,7 +82,7 @@ def _with_cpu_route(app: App) -> App:
 if __name__ == "__main__":
     import uvicorn
 
-    factory, argument, port = sys.argv[1:]
-    app = _with_cpu_route({"streams": streams, "chats": chats}[factory](argument))
+    factory, *arguments, port = sys.argv[1:]
+    app = _with_cpu_route({"streams": streams, "chats": chats}[factory](*arguments))
     options = {"loop": _LOOP, "http": _HTTP, "lifespan": "off", "log_level": "warning"}
     uvicorn.run(app, host="127.0.0.1", port=int(port), **options)

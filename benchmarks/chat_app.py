@@ -46,7 +46,7 @@ def chat_app(settings: Settings) -> Report:
         for t in trials
     ]
     targets = [
-        Target(f"CPU against plain: {t.name}", min(t.seconds) / floor, "at most", 2)
+        Target(f"CPU against plain: {t.name}", min(t.seconds) / floor, "at most", 1.5)
         for t in (posted, stored)
     ]
     return Report(f"{count:,} awaited tokens", table, targets, f"Times are the best of {rounds}.")

@@ -55,9 +55,8 @@ async def _measure(url: str, admin: redis.Redis, count: int, seconds: float) -> 
 
     def commands() -> int:
         stats = admin.info("commandstats")
-        return sum(
-            stats.get(f"cmdstat_{name}", {}).get("calls", 0) for name in ("eval", "subscribe")
-        )
+        names = "eval", "evalsha", "subscribe"
+        return sum(stats.get(f"cmdstat_{name}", {}).get("calls", 0) for name in names)
 
     stores, readers = [RedisStore(url), RedisStore(url)], [_Arrivals() for _ in range(count)]
     one, other = (ChatApp(agent, authorize=allow_all, store=s) for s in stores)

@@ -3,12 +3,21 @@
 import subprocess
 import sys
 
-from .contenders import AGENTA, AI_SDK_STREAM, HAND_WRITTEN, OURS, PYDANTIC_AI, Contender, peers
+from .contenders import (
+    AGENTA,
+    AI_SDK_STREAM,
+    HAND_WRITTEN,
+    OURS,
+    PYDANTIC_AI,
+    VERCEL_AI,
+    Contender,
+    peers,
+)
 from .processes import child_options
 from .report import Report, Target, figure, ratio
 from .timing import Settings, in_turns
 
-_ROUNDS = 5
+_ROUNDS = 3
 _FIRST_RESPONSE = """
 import sys, time
 from benchmarks import work
@@ -26,7 +35,7 @@ print(seconds, len(sys.modules))
 
 def imports(settings: Settings) -> Report:
     present = peers(settings.peers)
-    others = [peer for peer in (PYDANTIC_AI, AGENTA, AI_SDK_STREAM) if peer in present]
+    others = [peer for peer in (PYDANTIC_AI, VERCEL_AI, AGENTA, AI_SDK_STREAM) if peer in present]
     runs = {contender: [] for contender in [OURS, HAND_WRITTEN, *others]}
     rounds = settings.rounds or _ROUNDS
     for contender in in_turns(list(runs), rounds):

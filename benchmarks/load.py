@@ -6,7 +6,7 @@ from functools import partial
 from statistics import median
 
 from .apps import SERVER
-from .contenders import HAND_WRITTEN, OURS, UNCHECKED, Contender, peers
+from .contenders import FASTEST, HAND_WRITTEN, OURS, UNCHECKED, Contender, peers
 from .processes import Server, allow_many_sockets, uvicorn
 from .readers import WARM_UP, Crowd, lost, p99, send
 from .report import Report, Target, figure
@@ -36,8 +36,9 @@ def summary(rounds: list[Usage]) -> Usage:
 def load(settings: Settings) -> Report:
     allow_many_sockets()
     crowd, rounds = Crowd(settings.sized(1_000), settings.sized(200)), settings.rounds or _ROUNDS
-    # No target rests on the others, and some take half a minute a round.
-    others = [HAND_WRITTEN, *peers(True)] if settings.peers else []
+    # No target rests on the others. At their defaults, some peers would take a minute each.
+    fastest = [peer for peer in peers(True) if peer in FASTEST]
+    others = [HAND_WRITTEN, *fastest] if settings.peers else []
     runs: dict[Contender, list[Usage]] = {}
     for contender in [*in_turns([UNCHECKED, OURS], rounds), *others]:
         with uvicorn("streams", contender.name) as server:

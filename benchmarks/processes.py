@@ -7,12 +7,12 @@ import resource
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tests.programs import TIMEOUT, free_port, start
+from tests.programs import TIMEOUT, free_port, sql, start
 
 ROOT = Path(__file__).parent.parent
 _OPEN_FILES = 4096
@@ -36,10 +36,13 @@ class Server:
     port: int
     pid: int
 
-    def cpu_seconds(self) -> float:
+    def get(self, path: str) -> Any:
         with closing(http.client.HTTPConnection("127.0.0.1", self.port, TIMEOUT)) as connection:
-            connection.request("GET", "/cpu")
+            connection.request("GET", path)
             return json.load(connection.getresponse())
+
+    def cpu_seconds(self) -> float:
+        return self.get("/cpu")
 
     def resident_bytes(self) -> int:
         if (statm := Path(f"/proc/{self.pid}/statm")).exists():
@@ -47,11 +50,22 @@ class Server:
         return int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(self.pid)])) * 1024
 
 
+def postgres_cpu_seconds(url: str) -> float:
+    """Of all the server's processes, and those that have ended. It is 0 where there is no /proc."""
+    parent = "split_part(pg_read_file('postmaster.pid'), E'\\n', 1)::int"
+    ticks = 0
+    for (pid,) in sql(url, f"SELECT pid FROM pg_stat_activity UNION SELECT {parent}"):
+        with suppress(OSError):
+            fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+            ticks += sum(map(int, fields[11:15]))  # User and system time, and its children's.
+    return ticks / os.sysconf("SC_CLK_TCK")
+
+
 @contextmanager
-def uvicorn(factory: str, argument: str) -> Iterator[Server]:
-    """One worker, serving what `factory(argument)` of `apps.py` returns."""
+def uvicorn(factory: str, *arguments: str) -> Iterator[Server]:
+    """One worker, serving what `factory(*arguments)` of `apps.py` returns."""
     port = free_port()
-    command = [sys.executable, "-m", "benchmarks.apps", factory, argument, str(port)]
+    command = [sys.executable, "-m", "benchmarks.apps", factory, *arguments, str(port)]
     process = start(command, port, **child_options())
     try:
         yield Server(port, process.pid)

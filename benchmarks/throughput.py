@@ -25,7 +25,7 @@ _ROUNDS = 5
 
 
 def tokens(settings: Settings) -> Report:
-    count = settings.sized(100_000)
+    count = settings.sized(30_000)
     events = list(work.text(count))
     report = _race(f"{count:,} text deltas", "Deltas", count, events, settings)
     report.targets.extend(
@@ -41,7 +41,7 @@ def tokens(settings: Settings) -> Report:
 
 
 def tools(settings: Settings) -> Report:
-    count = settings.sized(10_000)
+    count = settings.sized(3_000)
     events = list(work.calls(count))
     report = _race(f"{count:,} calls with results", "Pairs", count, events, settings)
     report.targets.extend([_speed(report, UNCHECKED, 0.25), _speed_against_peers(report, 1)])
@@ -49,11 +49,17 @@ def tools(settings: Settings) -> Report:
 
 
 def records(settings: Settings) -> Report:
-    count = settings.sized(10_000)
+    count = settings.sized(3_000)
     report = _race(
         f"{count:,} calls of 8 small records", "Pairs", count, list(work.records(count)), settings
     )
-    report.targets.extend([_speed(report, UNCHECKED, 0.12), _speed(report, PYDANTIC_AI, 4.5)])
+    report.targets.extend(
+        [
+            _speed(report, UNCHECKED, 0.12),
+            _speed(report, PYDANTIC_AI, 5),
+            _speed_against_peers(report, 0.8),
+        ]
+    )
     return report
 
 

@@ -20,6 +20,11 @@ class Settings:
     """The share of the full work to do."""
     rounds: int | None = None
 
+    @property
+    def is_quick(self) -> bool:
+        """Such a run shows that all works, but its figures are no evidence."""
+        return self.scale != 1 or self.rounds is not None
+
     def sized(self, count: int) -> int:
         return max(2, round(count * self.scale))
 

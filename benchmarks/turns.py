@@ -18,10 +18,10 @@ from .report import Report, Target, figure, ratio
 from .timing import Settings, in_turns
 from .work import WrongOutput
 
-_ROUNDS = 7
+_ROUNDS = 5
 _DELTAS = 20
-_NEW_CHATS, _TURNS_IN_LONG_CHAT = 30, 3
-"""How many turns one round times together."""
+_NEW_CHATS, _TURNS_IN_LONG_CHAT = 30, 6
+"""How many turns one round times together. An agent's turn in the long chat is timed alone."""
 _AFTERMATH = 0.02
 """Seconds, so that what a turn does after its last byte is counted too."""
 
@@ -91,18 +91,19 @@ async def _measure(
             for n, (name, make) in enumerate(makers.items())
         }
         for name, app in apps.items():
-            await _check_memory(name, app, model, length)
+            await check_memory(name, app, model, length)
         gc.freeze()
         stack.callback(gc.unfreeze)
         for name in in_turns(list(apps), rounds):
             chat_ids = [uuid4().hex for _ in range(settings.sized(_NEW_CHATS))]
             new[name].append(await _cpu_a_turn(apps[name], model, chat_ids))
-            chat_ids = [backends.LONG_CHAT] * _TURNS_IN_LONG_CHAT
+            repeats = _TURNS_IN_LONG_CHAT if name in (FLOOR, OURS) else 1
+            chat_ids = [backends.LONG_CHAT] * repeats
             long[name].append(await _cpu_a_turn(apps[name], model, chat_ids))
     return [{name: min(times[name]) for name in apps} for times in (new, long)]
 
 
-async def _check_memory(name: str, app: App, model: Model, length: int) -> None:
+async def check_memory(name: str, app: App, model: Model, length: int) -> None:
     """Raise unless the model gets the stored chat, and a turn adds to it. It also warms up."""
     seen = []
     for _ in range(2):

@@ -1,29 +1,51 @@
 """The benchmarks still run, on a sliver of their work, and still notice wrong output."""
 
 import shutil
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import pytest
 
-from benchmarks import page, work
+from benchmarks import backends, page, results, turns, work
 from benchmarks.__main__ import BENCHMARKS, run
 from benchmarks.asgi import source
 from benchmarks.contenders import OURS
+from benchmarks.history import conversation
 from benchmarks.readers import Reading, lost
 from benchmarks.timing import Settings, Trial
 
-pytestmark = pytest.mark.programs
 
-
-def test_every_benchmark_runs_and_fills_the_page(tmp_path):
-    reports = run(list(BENCHMARKS), Settings(scale=0.002, rounds=1))
-    targets = [target for report in reports.values() for target in report.targets]
+@pytest.mark.programs
+def test_every_benchmark_runs_and_fills_the_pages():
+    measured = dict(run(list(BENCHMARKS), Settings(scale=0.002, rounds=1)))
+    targets = [target for result in measured.values() for target in result.report.targets]
     assert [t.measured for t in targets if t.what.startswith("Deltas")] == [0, 0, 0]
 
-    copy = shutil.copy(page.PAGE, tmp_path / "performance.md")
-    page.write(copy, reports, load_before=0.0)
-    assert all(report.title in copy.read_text(encoding="utf-8") for report in reports.values())
-    assert OURS.name in ElementTree.parse(copy.with_suffix(".svg")).getroot().itertext()
+    scorecard, manual, chart = page.render(measured).values()
+    assert all(result.report.title in scorecard for result in measured.values())
+    assert all(target.what in scorecard for target in targets)
+    assert measured["turns"].report.title in manual
+    assert "from a quick run" in manual
+    assert OURS.name in ElementTree.fromstring(chart).itertext()
+
+
+def test_the_pages_show_the_kept_results():
+    for path, text in page.render(results.load()).items():
+        assert path.read_text(encoding="utf-8") == text, f"{path.name} was edited between its marks"
+
+
+def test_one_section_is_replaced_and_the_others_stay(tmp_path):
+    file, before = shutil.copy(results.FILE, tmp_path / "results.json"), results.load()
+    again = {"turns": replace(before["turns"], seconds=-1.0)}
+    results.save(again, BENCHMARKS, file)
+    assert list(results.load(file).items()) == list((before | again).items())
+
+
+async def test_a_backend_that_forgets_the_chat_is_noticed(tmp_path):
+    model = turns.Model()
+    async with backends.two_inserts(f"{tmp_path}/db", model.deltas, conversation(4)) as app:
+        with pytest.raises(work.WrongOutput, match="two turns saw"):
+            await turns.check_memory("cheat", app, model, 4)
 
 
 @pytest.mark.parametrize(("dropped", "flaw"), [(2, "deltas"), (5, "calls"), (6, "results")])

@@ -52,17 +52,24 @@ OURS_SAVING = Contender("agentstream, on_finish", "agentstream", "with_on_finish
 UNCHECKED = Contender("unchecked orjson loop", "unchecked", "respond")
 HAND_WRITTEN = Contender("json.dumps loop", "hand_written", "respond")
 PYDANTIC_AI = Contender("pydantic-ai", "pydantic_ai")
+VERCEL_AI = Contender("Vercel's ai", "ai")
 AGENTA = Contender("Agenta", "agenta")
 AI_SDK_STREAM = Contender("ai-sdk-stream-python", "ai_sdk_stream_python")
+
+_PYDANTIC_AI_FASTEST = Contender("pydantic-ai, no keepalive", "pydantic_ai", "at_its_fastest")
+_AGENTA_FASTEST = Contender("Agenta, no keepalive", "agenta", "at_its_fastest")
+_RAW_EVENTS = Contender("ai-sdk-stream-python, raw events", AI_SDK_STREAM.module, "at_its_fastest")
+FASTEST = [_PYDANTIC_AI_FASTEST, VERCEL_AI, _AGENTA_FASTEST, _RAW_EVENTS]
 
 # A peer's module is named after the package that it imports.
 PEERS = [
     PYDANTIC_AI,
-    Contender("pydantic-ai, no keepalive", "pydantic_ai", "at_its_fastest"),
+    _PYDANTIC_AI_FASTEST,
+    VERCEL_AI,
     AGENTA,
-    Contender("Agenta, no keepalive", "agenta", "at_its_fastest"),
+    _AGENTA_FASTEST,
     AI_SDK_STREAM,
-    Contender("ai-sdk-stream-python, raw events", "ai_sdk_stream_python", "at_its_fastest"),
+    _RAW_EVENTS,
 ]
 BY_NAME = {each.name: each for each in [OURS, OURS_SAVING, UNCHECKED, HAND_WRITTEN, *PEERS]}
 
