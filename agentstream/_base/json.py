@@ -36,7 +36,7 @@ def loads(
     """Decode without loss: long integers and lone surrogates survive. Raises `ValueError`."""
     raw = text.encode(errors="surrogatepass") if isinstance(text, str) else text
     if len(raw) > min(max_depth, max_values):
-        _check_structure(raw, max_depth, max_values)
+        check_structure(raw, max_depth, max_values)
     if _PERHAPS_PAST_64_BITS not in raw.translate(_DIGITS_AS_ZERO):
         try:
             return orjson.loads(raw)
@@ -48,7 +48,7 @@ def loads(
         raise ValueError("it nests deeper than Python can read") from None
 
 
-def _check_structure(raw: bytes, max_depth: int, max_values: float) -> None:
+def check_structure(raw: bytes, max_depth: int, max_values: float) -> None:
     """Measured on the text, so that a hostile document is refused before it costs memory."""
     structure = raw.replace(b"\\\\", b"").replace(b'\\"', b"").translate(None, _NOT_STRUCTURE)
     depth, values, open_quote = 0, 0, b""

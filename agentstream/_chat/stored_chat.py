@@ -309,7 +309,7 @@ async def loaded(saved: Saved) -> list[UIMessage]:
     """The messages that a write has read, with their files."""
 
     def decode() -> list[UIMessage]:
-        messages = decoded(f"[{','.join(saved.bodies)}]")
+        messages = list(map(decoded, saved.bodies))
         return [with_files(each, saved.files) for each in messages] if saved.files else messages
 
     size = sum(map(len, saved.bodies)) + sum(map(len, saved.files.values()))

@@ -9,7 +9,7 @@ from .._base.errors import StoreError
 from .._base.json import dumps
 from .._wire.parts import UIMessage
 from ..history import Saved, StoredMessage
-from ..history._rows import decoded
+from ..history._rows import body_of, decoded
 from .files import with_addresses
 from .http import no_such_chat
 from .in_history import InHistory
@@ -60,7 +60,7 @@ async def view_of(records: InHistory, chat_id: str, asker: Asker | None) -> View
         if records.is_running(chat) or chat.holder is None:
             return View(chat, chat.holder is not None)
         if (answer := await records.closed(chat, asker)) is not None:
-            shown = replace(chat.last, body=dumps(answer).decode(), file_ids=())
+            shown = replace(chat.last, body=body_of(answer), file_ids=())
             return View(
                 replace(chat, rows=[shown if row is chat.last else row for row in chat.rows]), False
             )

@@ -61,6 +61,7 @@ class UIMessageStreamResponse(Response):
             strict=strict,
         )
         self._turn = Turn(events, translator, on_finish)
+        translator.only_encode()
         self._keepalive = keepalive
         self._send_timeout = send_timeout
         self.status_code = status_code

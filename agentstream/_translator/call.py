@@ -18,6 +18,8 @@ from dataclasses import dataclass
 from enum import IntEnum, auto
 from typing import Any
 
+import orjson
+
 from .._wire.arguments import unedited
 from .._wire.browser import same_in_browser
 
@@ -70,7 +72,8 @@ class Call:
     wire_id: str = ""
     step: int = -1
     """The step that holds its part."""
-    input: Any = None
+    _input: Any = None
+    """As plain data, or as its JSON until someone needs that."""
     pieces: list[str] | None = None
     """Streamed arguments, not yet parsed."""
     pieces_size: int = 0
@@ -104,6 +107,15 @@ class Call:
     """It was settled before this request, so a second mention is a replay."""
 
     @property
+    def input(self) -> Any:
+        self._input = as_data(self._input)
+        return self._input
+
+    @input.setter
+    def input(self, input: Any) -> None:
+        self._input = input
+
+    @property
     def own_id(self) -> str:
         """As its agent gave it. See `scoped`."""
         return self.id.rpartition("\0")[2] if self.parent_id else self.id
@@ -121,6 +133,11 @@ class Call:
     @property
     def shown_input(self) -> Any:
         return {} if self.input is None else self.input
+
+
+def as_data(value: Any) -> Any:
+    """Plain data holds no bytes, so those are JSON that a shortcut has not decoded."""
+    return orjson.loads(value) if type(value) is bytes else value
 
 
 def scoped(parent_id: str, id: str) -> str:

@@ -28,6 +28,7 @@ from .call import (
     UNKNOWN_TOOL,
     Call,
     State,
+    as_data,
 )
 from .extras import Extras
 from .ledger import Ledger
@@ -56,9 +57,19 @@ class Calls:
         """The calls that have succeeded since a model last wrote, as parts of a message."""
         outputs = self._outputs if self._outputs_step == self._steps.current else {}
         return [
-            {"type": "tool-", "toolCallId": id, "state": "output-available", "output": output}
+            {
+                "type": "tool-",
+                "toolCallId": id,
+                "state": "output-available",
+                "output": as_data(output),
+            }
             for id, output in outputs.items()
         ]
+
+    def note_output(self, call: Call, output: Any) -> None:
+        if self._outputs_step != self._steps.current:
+            self._outputs, self._outputs_step = {}, self._steps.current
+        self._outputs[call.wire_id] = output
 
     def stream_input(self, event: Fields) -> None:
         call = self._ledger.mention(event["id"], event.get("name"))
@@ -130,9 +141,7 @@ class Calls:
             )
         elif not event.get("preliminary"):
             self._settle(call, _output(call, output), event)
-            if self._outputs_step != self._steps.current:
-                self._outputs, self._outputs_step = {}, self._steps.current
-            self._outputs[call.wire_id] = output
+            self.note_output(call, output)
         elif self._can_show_progress(call):
             self._ledger.move(call, RUNNING)
             self._write(call, _output(call, output) | {"preliminary": True}, call.provider_executed)

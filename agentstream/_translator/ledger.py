@@ -115,6 +115,19 @@ class Ledger:
         self.held.pop(draft, None)
         self.in_step.append(draft)
 
+    def add_running(self, id: str, name: str, input: Any, step: int) -> None:
+        """For a call that `is_new`: what `mention`, `admit` and `move` would come to."""
+        call = self.by_id[id] = Call(id, name, RUNNING, id, step, input)
+        call.flagged = True
+        self.wire_ids.add(id)
+        self.in_step.append(call)
+        self.open[call] = None
+
+    def is_new(self, id: str) -> bool:
+        """Whether a call with this id can be no other than a call of its own, under that id."""
+        is_known = id in self.by_id or id in self.wire_ids or id in self.stated
+        return not (is_known or self._may_return or self.held or "__use" in id)
+
     def merge(self, draft: Call, call: Call) -> Call:
         """The draft was another mention of this call."""
         del self.drafts[draft]
@@ -207,7 +220,7 @@ class Ledger:
         keys = {call.wire_id: id for id, call in self.by_id.items()}
         for decision in decisions:
             id = keys.get(wire_id_of(decision), decision.call_id)
-            self.stated[id] = Call(id, decision.name, input=decision.edited_input)
+            self.stated[id] = Call(id, decision.name, _input=decision.edited_input)
 
 
 def _carried_call(shown: ShownCall) -> Call:
@@ -222,7 +235,7 @@ def _carried_call(shown: ShownCall) -> Call:
         state=state,
         wire_id=shown.wire_id,
         step=0 if shown.in_last_step else -1,
-        input=shown.input,
+        _input=shown.input,
         title=part["title"] if isinstance(part.get("title"), str) else None,
         dynamic=part["type"] == "dynamic-tool",
         flagged=part.get("providerExecuted") is True,

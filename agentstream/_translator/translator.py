@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
+import orjson
+
 from .._base.errors import STEPS, AgentError, EventError, Failure, is_abort, limit_reached
 from .._base.limits import DEFAULT_LIMITS, Limits
 from .._base.log import log
@@ -24,9 +26,10 @@ from .extras import Extras
 from .interactions import as_approval_request, as_tool_call
 from .ledger import Ledger
 from .pauses import Pauses
-from .reading import EventReader, Fields, flatten
+from .reading import SHORT, EventReader, Fields, flatten
 from .records import Records
 from .refused import after_refusal
+from .shortcut import Shortcut
 from .steps import Steps
 from .subagents import Subagents
 
@@ -88,6 +91,15 @@ class Translator:
         self._calls = calls = Calls(
             out, ledger, steps, blocks, extras, sdk_version, self._reader.copier
         )
+        self._shortcut = Shortcut(
+            out,
+            ledger,
+            steps,
+            blocks,
+            calls,
+            self._reader.copier.encoder,
+            limits.event_bytes - 2 * SHORT,
+        )
         self.pauses = Pauses(out, ledger, steps, calls, extras, sdk_version, desk, context)
         self._ending = Ending(out, sdk_version, continued, spent)
         self._is_taken_over = spent is not None and bool(continued and continued["parts"])
@@ -116,6 +128,11 @@ class Translator:
         self.recorder = self.recorder or Recorder(self.continued, self.sdk_version)
         return self.recorder
 
+    def only_encode(self) -> None:
+        """For a caller that does nothing with the parts but encode them. That saves a copy."""
+        if self.recorder is None:
+            self._shortcut.as_field = orjson.Fragment
+
     def start(self) -> list[Part]:
         start: Any = {"type": "start", "messageId": self.message_id}
         if ids := {name: mend(str(id)) for name, id in self._ids.items() if id is not None}:
@@ -126,9 +143,7 @@ class Translator:
         return self._flush()
 
     def feed(self, item: Any) -> list[Part]:
-        if (delta := self.extension(item)) and (part := self.delta_part(delta)):
-            self._out.append(part)
-        elif self.outcome is None:
+        if self.outcome is None and not self._takes_quickly(item):
             self._take(item)
         return self._flush()
 
@@ -197,6 +212,18 @@ class Translator:
         if self.recorder is not None:
             self.recorder.record(parts)
         return parts
+
+    def _takes_quickly(self, item: Any) -> bool:
+        kind = item.get("type") if type(item) is dict else None
+        if type(kind) is str and kind == "tool_call":
+            return self._shortcut.call(item)
+        if type(kind) is str and kind == "tool_result":
+            is_awaited = self._subagents.by_call or self.pauses.has_browser_calls
+            return not is_awaited and self._shortcut.result(item)
+        if (delta := self.extension(item)) and (part := self.delta_part(delta)):
+            self._out.append(part)
+            return True
+        return False
 
     def _take(self, item: Any, *, in_record: bool = False) -> None:
         if type(item) is not dict or len(item) == 2:

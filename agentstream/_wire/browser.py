@@ -10,10 +10,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+import orjson
+
 from .._base.values import LARGEST_EXACT_INTEGER, WithRenamedKeys
 
 _ARRAY_INDEX = re.compile(r"0|[1-9][0-9]{0,9}")
 _INDEX_LIMIT = 2**32 - 1
+_AS_SHAPE = bytes.maketrans(b"23456789]}", b"11111111,,")
 
 
 def canonical(value: Any) -> bytes:
@@ -65,7 +68,7 @@ def large_numbers(value: Any) -> list[str]:
 
 def steady(value: Any, large: Any = None) -> Any:
     """A copy that is the same before and after the trip. `large` is from `large_numbers`."""
-    root = [_respelled(value)]
+    root = [_copy_if_steady(value) or _respelled(value)]
     if isinstance(large, list):
         places = [(holder, key) for holder, key in slots(root) if is_large(holder[key])]
         for (holder, key), digits in zip(places, large, strict=False):
@@ -73,6 +76,17 @@ def steady(value: Any, large: Any = None) -> Any:
                 if same_in_browser(exact := json.loads(digits), holder[key]):
                     holder[key] = exact
     return root[0]
+
+
+def _copy_if_steady(value: Any) -> Any:
+    """At C speed, for a container with no whole float and no key that ends in a digit."""
+    try:
+        encoded = orjson.dumps(value) if type(value) is dict or type(value) is list else b"null"
+    except TypeError:
+        return None
+    shape = encoded.translate(_AS_SHAPE)
+    is_steady = shape.find(b".0,") == shape.find(b'0":') == shape.find(b'1":') == -1
+    return orjson.loads(encoded) if is_steady else None
 
 
 def _respelled(value: Any) -> Any:

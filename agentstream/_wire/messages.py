@@ -193,6 +193,8 @@ class ShownCall:
 
 def shown_calls(message: UIMessage) -> Iterator[ShownCall]:
     parts: list[MessagePart] = message["parts"]
+    if not any(map(is_tool, parts)):
+        return
     last_step = max((i for i, part in enumerate(parts) if part["type"] == "step-start"), default=0)
     manifests = _data_by_id(parts, "data-approval-manifest")
     version_5_requests = _data_by_id(parts, "data-approval-request")

@@ -1,6 +1,6 @@
 """Parts as server-sent events."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 
 from .._base.json import dumps
@@ -20,7 +20,9 @@ DONE = b"data: [DONE]\n\n"
 KEEPALIVE = b": keepalive\n\n"
 
 
-def encode_frames(parts: Iterable[Part]) -> bytes:
+def encode_frames(parts: Sequence[Part]) -> bytes:
+    if len(parts) == 1:
+        return b"data: %b\n\n" % dumps(parts[0])
     # Each is copied at once, since a result of orjson takes 4 KB however short it is.
     return b"".join([b"data: %b\n\n" % dumps(part) for part in parts])
 

@@ -111,7 +111,8 @@ class Write:
 class Saved:
     """What a `Write` asked to read."""
 
-    bodies: Sequence[str] = ()
+    bodies: Sequence[str | bytes] = ()
+    """As text, or in UTF-8."""
     files: Mapping[str, bytes] = field(default_factory=dict)
     was_found: bool = False
 

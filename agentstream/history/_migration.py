@@ -12,7 +12,7 @@ from .._base.errors import StoreError
 from .._wire.messages import shown_calls
 from ._history import Chat, StoredMessage
 from ._queries import card_values, message_values
-from ._rows import MICROSECOND, card_row, decoded, filled, storable, time_of
+from ._rows import MICROSECOND, card_row, filled, storable, time_of
 from ._tables import FORMAT, cards, chats, files, formats, messages, metadata
 
 _LOCK_FOR_TABLES = int.from_bytes(b"agentstr")
@@ -101,7 +101,7 @@ def _move_messages(db: Connection, chat: Chat, *, is_open: bool) -> dict[str, in
     contents: dict[str, bytes] = {}
     rows, last = [], None
     for old in db.execute(query, {"id": chat.id}).all():
-        message = decoded(old.body)
+        message = json.loads(old.body)
         row = StoredMessage(
             id=old.id,
             parent_id=old.parent_id,

@@ -36,6 +36,8 @@ T = TypeVar("T")
 
 _NOW_IN_SQLITE = "CAST((julianday('now') - 2440587.5) * 86400000000 AS INTEGER)"
 _NOW_IN_POSTGRES = "CAST(extract(epoch FROM clock_timestamp()) * 1000000 AS BIGINT)"
+# To decode a body as text, and encode it again for the parser, costs half as much as the parsing.
+_BODY_IN_SQLITE = "iif((SELECT * FROM pragma_encoding) = 'UTF-8', CAST(body AS BLOB), body)"
 _MOST_IN_A_LIST = 5000
 _MICROS_A_CHUNK_IS_KEPT = 300_000_000
 _MOST_READS = 5
@@ -69,7 +71,7 @@ class Queries:
         self._named_and_last = union_all(named, select(last.subquery()))
         self._outline = select(*_OUTLINE).where(of_chat)
         self._path = (
-            select(m.body, m.file_ids)
+            select(literal_column(_BODY_IN_SQLITE) if is_sqlite else m.body, m.file_ids)
             .where(current, m.position < bindparam("end"))
             .order_by(m.position)
         )

@@ -8,9 +8,12 @@ import hashlib
 import json
 import secrets
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import Any
+
+import orjson
 
 from .._approvals.record import IssuedCard
 from .._base.json import dumps, loads
@@ -29,6 +32,9 @@ _BYTES_PER_CONTAINER = 32
 # One emoji makes Python hold a whole text at four bytes a character, unless it is escaped.
 _ESCAPED_FROM_BYTES = 8 * 2**20
 _UNCHECKED = 2**62
+# orjson reads exactly what it has written. A leading space marks the rest, which saves a search.
+_NOT_BY_ORJSON = " "
+_MARKS = (" ", b" ")
 
 
 def new_row(
@@ -58,15 +64,15 @@ def filled(row: StoredMessage, message: UIMessage) -> tuple[StoredMessage, dict[
         return FILE_REFERENCE + id
 
     message = with_urls(message, reference)
-    body, ids = _encoded(message), list(dict.fromkeys(file_ids_in(message)))
+    body, ids = body_of(message), list(dict.fromkeys(file_ids_in(message)))
     size = len(body) if body.isascii() else len(body.encode())
     size = max(size, _BYTES_PER_CONTAINER * (body.count("{") + body.count("[")))
     return replace(row, body=body, size=size, file_ids=ids), files
 
 
-def decoded(body: str) -> Any:
+def decoded(body: str | bytes) -> Any:
     """What was stored has passed the limits already."""
-    return loads(body, max_depth=_UNCHECKED)
+    return orjson.loads(body) if body[:1] not in _MARKS else loads(body, max_depth=_UNCHECKED)
 
 
 def with_files(message: UIMessage, files: Mapping[str, bytes]) -> UIMessage:
@@ -104,7 +110,7 @@ def card_row(chat: Chat, call: ShownCall, card: IssuedCard) -> StoredCard:
         agent=storable(card.agent or ""),
         asked_at=datetime.fromtimestamp(card.asked_at, UTC) if card.asked_at else chat.updated_at,
         expires_at=datetime.fromtimestamp(min(card.expires_at, 2**37), UTC),
-        body=dumps(shown).decode(),
+        body=body_of(shown),
     )
 
 
@@ -130,8 +136,9 @@ def _file_id(url: str) -> str:
     return id if len(id) == 64 and id.isascii() and id.isalnum() else ""
 
 
-def _encoded(message: UIMessage) -> str:
-    body = dumps(message)
-    if len(body) < _ESCAPED_FROM_BYTES or body.isascii():
-        return body.decode()
-    return json.dumps(message, separators=(",", ":"))
+def body_of(value: Any) -> str:
+    with suppress(TypeError):  # An integer past 64 bits, or a lone surrogate.
+        body = orjson.dumps(value)
+        if len(body) < _ESCAPED_FROM_BYTES or body.isascii():
+            return body.decode()
+    return _NOT_BY_ORJSON + json.dumps(value, separators=(",", ":"))

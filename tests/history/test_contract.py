@@ -38,7 +38,8 @@ async def save(history, chat, expected=None, **more):
 
 
 async def current(history):
-    return (await save(history, CHAT, CHAT, loads_before=99)).bodies
+    saved = await save(history, CHAT, CHAT, loads_before=99)
+    return [body if isinstance(body, str) else body.decode() for body in saved.bodies]
 
 
 async def test_a_chat_comes_back_as_it_was_saved(history):

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from ..._base.images import ANY_OPENING, image_type
+from ..._base.images import ANY_OPENING, OPENINGS, image_type
+from ..._base.json import dumps
 from .fields import mapping
 
 _BASE64 = r"[A-Za-z0-9+/]+={0,2}"
@@ -20,6 +21,7 @@ _MEDIA_TYPE = re.compile(rf"{_BINARY_TYPE}|application/octet-stream")
 # The spellings of MCP, the AI SDK, Anthropic, Gemini, LangChain and Pydantic AI.
 _TYPE_FIELDS = ("mimeType", "mime_type", "mediaType", "media_type")
 _DATA_FIELDS = ("data", "base64", "blob")
+_SIGNS = (";base64,", *_TYPE_FIELDS, *(each.pattern[:4] for each in OPENINGS.values()))
 
 LARGEST_IMAGE = 5 * 1024 * 1024
 """In base64. Anthropic refuses a whole history over one larger image."""
@@ -38,6 +40,8 @@ class Image:
 def split_media(output: Any) -> tuple[Any, list[Image]]:
     """The output with a placeholder for each file, and those files that can be sent as images."""
     images: list[Image] = []
+    if not _may_hold_a_file(output):
+        return output, images
 
     def placeholder(data: str, stated_type: str | None, spelled: str) -> str:
         type = image_type(data)
@@ -56,6 +60,15 @@ def without_images(output: Any, why: str, *, only: Image | None = None) -> Any:
         return f"[An image was {why}.]" if is_meant else spelled
 
     return _with_files_replaced(output, note)
+
+
+def _may_hold_a_file(output: Any) -> bool:
+    """Every output of a chat is read for each model call, and few hold one."""
+    try:
+        text = dumps(output).decode()
+    except TypeError:
+        return True
+    return any(map(text.__contains__, _SIGNS))
 
 
 def _with_files_replaced(output: Any, replace: Callable[[str, str | None, str], str]) -> Any:

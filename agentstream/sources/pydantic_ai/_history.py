@@ -182,7 +182,7 @@ def _hosted_call(
 
 
 def _arguments(call: PastCall, spellings: Spellings) -> str | dict[str, Any]:
-    return spellings.noted(call, call.input) or copy.deepcopy(object_input(call))
+    return spellings.noted(call, call.input) or object_input(call)
 
 
 def _output(call: PastCall, spellings: Spellings) -> Any:
@@ -199,9 +199,10 @@ def _output(call: PastCall, spellings: Spellings) -> Any:
     text = spellings.output(call, "compact")
     if images:
         return [text, *images]
-    value = parse_arguments(text) if isinstance(call.output, list | dict) else text
     # Once saved and loaded, an object whose `kind` says that it is a file's URL becomes one.
-    return text if '"kind"' in as_text(value) else value
+    if '"kind"' in text or not isinstance(call.output, list | dict):
+        return text
+    return call.output if text == as_text(call.output) else parse_arguments(text)
 
 
 def _is_native(call: PastCall) -> bool:
