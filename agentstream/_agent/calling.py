@@ -1,6 +1,7 @@
 """Running calls: validation, the approval gate, the function, and its result as an event."""
 
 import inspect
+import weakref
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing
 from contextvars import ContextVar
@@ -63,7 +64,7 @@ class Caller:
         replay: Replay,
     ) -> None:
         """`marks` tell the cards of these tools from those of another agent's, by tool name."""
-        self._run = run
+        self._run = weakref.ref(run)  # The run holds this caller, and the whole chat.
         self._tools = tools
         self._marks = marks
         self._context = context
@@ -199,7 +200,7 @@ class Caller:
     ) -> dict[str, Any]:
         if decision is not None and decision.edits.keys() - tool.editable:
             raise ToolError(f"That edit of {call.name} is not allowed.", editable=tool.editable)
-        return tool.arguments.validate(call.input, self._run)
+        return tool.arguments.validate(call.input, self._run())
 
     async def _gate(
         self,
@@ -247,7 +248,7 @@ class Caller:
                 context.started.pop(call.call_id, None)
             raise
         output = await call_slow(tool.function, **arguments)
-        if inspect.isasyncgen(output) or inspect.isgenerator(output):
+        if inspect.isasyncgen(output) or (inspect.isgenerator(output) and tool.yields_progress):
             values, output = Source(output), None
             try:
                 async for value in values:

@@ -29,6 +29,12 @@ class ToolSpec:
     """Tells it from another tool of its name, for an agent that has no name."""
 
     @property
+    def yields_progress(self) -> bool:
+        """A function that only returns a generator, such as `Path.glob`'s, has a lazy result."""
+        spellings = (inspect.unwrap(self.function), type(self.function).__call__)
+        return any(map(inspect.isgeneratorfunction, spellings))
+
+    @property
     def is_in_browser(self) -> bool:
         return self.function is _in_browser
 

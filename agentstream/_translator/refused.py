@@ -23,13 +23,13 @@ _SUSPECTS: dict[Blame, tuple[str, ...]] = {
     "image": ("new image", "image"),
     "file": ("new document", "new image", "document", "image"),
     "reasoning": ("reasoning",),
-    "size": ("new large", "largest"),
+    "size": ("new large", "largest large", "largest medium"),
     "wording": ("new",),
     "history": ("new image", "new document", "reasoning", "new result", "image", "document"),
     "request": ("new image", "new document", "reasoning"),
 }
-_LARGE = 20_000
-"""Characters. Leaving out less than this would not make room in any model's context."""
+_LARGE, _MEDIUM = 20_000, 2_000
+"""Characters. Leaving out anything smaller would not make room in a model's context."""
 _IMAGE = re.compile(rf'["\s,](?:{ANY_OPENING})')
 _DOCUMENT_TYPES = ("application/pdf", "audio/", "video/")
 
@@ -77,9 +77,9 @@ def after_refusal(
 
 
 def _matching(suspects: list[_Suspect], group: str) -> list[_Suspect]:
-    if group != "largest":
+    if not group.startswith("largest "):
         return [each for each in suspects if each.traits.issuperset(group.split())]
-    large = sorted(_matching(suspects, "large"), key=lambda each: -each.size)
+    large = sorted(_matching(suspects, group.removeprefix("largest ")), key=lambda each: -each.size)
     found, room = [], sum(each.size for each in large) / 2
     for each in large:
         if room > 0:
@@ -106,7 +106,8 @@ def _last_answered(chat: Sequence[UIMessage]) -> tuple[int, int]:
         if part["type"] == "step-start" or place[1] == 0:
             step = place
         is_models = part["type"] in ("text", "reasoning", "file") or is_tool(part)
-        if is_models and message["role"] == "assistant":
+        is_filtered = as_object(message.get("metadata")).get("incomplete") == "content-filter"
+        if is_models and message["role"] == "assistant" and not is_filtered:
             answered = step
     return answered
 
@@ -123,16 +124,23 @@ def _suspects(chat: Sequence[UIMessage], answered: tuple[int, int]) -> Iterator[
             if isinstance(part.get("filename"), str):
                 mark["filename"] = part["filename"]
             yield _suspect(mark, part["url"], age, _kind_of_file(part))
-        elif is_tool(part) and part["state"] == "output-available":
-            text = dumps(part.get("output")).decode()
+        elif message["role"] == "assistant" and part["type"] == "text":
+            # A model accepts its own words, so only their size can be at fault.
+            yield _suspect(
+                {"kind": "text", "messageId": id, "part": place[1]}, part.get("text", "")
+            )
+        elif is_tool(part) and part["state"] in ("output-available", "output-error"):
+            text = dumps(part.get("output", part.get("errorText"))).decode()
             mark = {"kind": "result", "messageId": id, "toolCallId": part["toolCallId"]}
-            yield _suspect(mark, text, age, "result")
-            if _IMAGE.search(text):
+            is_output = part["state"] == "output-available"
+            yield _suspect(mark, text, age, "result") if is_output else _suspect(mark, text)
+            yield _suspect({**mark, "kind": "input"}, dumps(part.get("input")).decode())
+            if is_output and _IMAGE.search(text):
                 yield _Suspect({**mark, "kind": "images"}, frozenset({age, "image"}))
 
 
 def _suspect(mark: LeftOut, content: str, *traits: str) -> _Suspect:
-    size = "large" if len(content) >= _LARGE else "small"
+    size = "large" if len(content) >= _LARGE else "medium" if len(content) >= _MEDIUM else "small"
     return _Suspect(mark, frozenset({*traits, size}), len(content))
 
 

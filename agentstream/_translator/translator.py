@@ -1,7 +1,9 @@
 """The translator: it routes each event to the state that it concerns, and ends the turn."""
 
+import weakref
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import orjson
@@ -103,8 +105,14 @@ class Translator:
         self.pauses = Pauses(out, ledger, steps, calls, extras, sdk_version, desk, context)
         self._ending = Ending(out, sdk_version, continued, spent)
         self._is_taken_over = spent is not None and bool(continued and continued["parts"])
+        # With no cycle, the request's messages are freed when the turn ends, and not much later.
+        this = weakref.proxy(self)
+        take, for_subagent = (
+            partial(Translator._take, this),
+            partial(Translator._for_subagent, this),
+        )
         self._subagents = Subagents(
-            out, ledger, steps, self.pauses, extras, self._ending, self._take, self._for_subagent
+            out, ledger, steps, self.pauses, extras, self._ending, take, for_subagent
         )
         if continued:
             self._subagents.load(continued, limits)

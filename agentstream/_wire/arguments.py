@@ -27,6 +27,13 @@ def parse_arguments(text: str) -> Any:
     return {} if input is None else input
 
 
+def is_whole(arguments: object) -> bool:
+    """Where a reply gives no reason for its end, only its arguments tell whether it was cut."""
+    if isinstance(arguments, str) and arguments.strip():
+        arguments = parse_arguments(arguments)
+    return isinstance(arguments, dict)
+
+
 def input_of(event: Mapping[str, Any]) -> Any:
     """`rawInput` or `input`, whichever says something, out of its MCP envelope."""
     input = event.get("rawInput")

@@ -365,11 +365,11 @@ class ApprovalRecord(TypedDict):
 class LeftOut(TypedDict):
     """A part of the chat that the model no longer gets, since its provider refused it."""
 
-    kind: Literal["file", "text", "result", "images", "reasoning"]
+    kind: Literal["file", "text", "input", "result", "images", "reasoning"]
     """`images` are those in a call's result. `reasoning` is all of it, up to that message."""
     messageId: str
     part: NotRequired[int]
-    """The index of a user's file or text in its message."""
+    """The index of a file or a text in its message."""
     filename: NotRequired[str]
     toolCallId: NotRequired[str]
 

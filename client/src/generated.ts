@@ -40,9 +40,9 @@ export type AgentMetadata = {
   /** Set when a provider refuses a request. The chat's latest list is the one in force. */
   leftOut?: Array<{
     /** `images` are those in a call's result. `reasoning` is all of it, up to that message. */
-    kind: "file" | "text" | "result" | "images" | "reasoning";
+    kind: "file" | "text" | "input" | "result" | "images" | "reasoning";
     messageId: string;
-    /** The index of a user's file or text in its message. */
+    /** The index of a file or a text in its message. */
     part?: number;
     filename?: string;
     toolCallId?: string;

@@ -47,6 +47,7 @@ def with_progress():
     ("make", "output", "text"),
     [
         (lambda: map(str.upper, "ab"), ["A", "B"], '["A","B"]'),
+        (lambda: (n for n in (1, 3)), [1, 3], "[1,3]"),
         (lambda: {"odd": ((n for n in (1, 3)),)}, {"odd": [[1, 3]]}, '{"odd":[[1,3]]}'),
         (Query, ["row"], '["row"]'),
         (with_progress, ["A"], '["A"]'),

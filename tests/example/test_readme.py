@@ -43,7 +43,7 @@ def test_a_card_outlives_a_deploy_and_only_its_browser_sees_it(tabs, project, po
         with serve_process("backend:site", "--workers=2", env=env, cwd=project) as server:
             tab.goto(f"{server.url}/#first")
             tab.get_by_role("textbox").fill("Cancel order 7")
-            tab.keyboard.press("Enter")
+            tab.get_by_role("button", name="Send").click()
             tab.get_by_role("button", name="Approve").wait_for()
             tab.goto("about:blank")
 

@@ -1,7 +1,9 @@
 """With a history, the server's copy is the conversation."""
 
 import asyncio
+import gc
 import json
+import weakref
 
 import pytest
 from fastapi import Depends, FastAPI, HTTPException, Request
@@ -10,6 +12,7 @@ from agentstream import ChatApp, Limits, RunConfig, allow_all, events as e
 from agentstream.history import SqlHistory
 from agentstream.stores import RedisStore
 from agentstream.testing import ChatClient, HTTPError
+from tests.stress.puppet import soon
 from tests.support import USER
 
 from .ledger_agent import ledger_config, paid
@@ -265,3 +268,14 @@ def test_set_up_errors(history):
             ChatApp(echo, **options)
     with pytest.raises(ValueError, match="needs a history"):
         ChatApp(echo, authorize=allow_all, recover=True)
+
+
+async def test_a_turn_lets_go_of_its_chat_without_the_collector(any_history):
+    runs = []
+    app = owned(lambda run: runs.append(weakref.ref(run._translator)) or "Hi", any_history)
+    gc.disable()
+    try:
+        await tab(app).send("Go")
+        await soon(lambda: runs[0]() is None)
+    finally:
+        gc.enable()

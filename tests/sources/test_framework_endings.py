@@ -1,6 +1,7 @@
 """How a framework's reply or call really ended, also where the framework does not say."""
 
 import re
+from functools import partial
 from pathlib import Path
 from typing import get_args
 
@@ -11,6 +12,9 @@ import pytest
 from agents.mcp import MCPServer
 from langchain.agents import create_agent
 from langchain_core.exceptions import ModelRefusalError
+from langchain_core.language_models import GenericFakeChatModel
+from langchain_core.messages import AIMessageChunk
+from langchain_core.outputs import ChatGenerationChunk
 from mcp.types import CallToolResult, TextContent, Tool
 from openai.types.chat.chat_completion_chunk import Choice
 from openai.types.responses import ResponseOutputRefusal
@@ -205,3 +209,32 @@ def test_private_parts_are_read_in_one_file(source):
         )
     ]
     assert reading == ["_internals.py"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "reasons", "ran"),
+    [('{"table": "orders', [], []), ('{"table": "orders"}', ["tool_calls"] * 2, ["orders"])],
+    ids=["it broke off", "its reason came twice"],
+)
+async def test_a_graph_runs_a_streamed_call_only_if_its_reply_is_whole(arguments, reasons, ran):
+    call = {"id": "c", "name": "clear", "args": arguments, "index": 0}
+    ends = [AIMessageChunk("", response_metadata={"finish_reason": each}) for each in reasons]
+    replies, cleared = (
+        [[AIMessageChunk("", tool_call_chunks=[call]), *ends], [AIMessageChunk("Ok")]],
+        [],
+    )
+
+    class Streaming(GenericFakeChatModel):
+        def bind_tools(self, tools, **options):
+            return self
+
+        def _stream(self, *given, **options):
+            return (ChatGenerationChunk(message=each) for each in replies.pop(0))
+
+    def clear(table: str):
+        """Clear."""
+        cleared.append(table)
+
+    graph = create_agent(Streaming(messages=iter([])), [clear])
+    reply = await chat_with(partial(langgraph.stream, graph)).send("Go")
+    assert (cleared, code(reply)) == (ran, None if ran else "stream_truncated")

@@ -4,12 +4,12 @@ import json
 
 import pytest
 
-from agentstream import ChatApp, parse_request
+from agentstream import ChatApp, allow_all, events as e, parse_request, reduce_events
 from agentstream.history import SqlHistory
 from agentstream.sources import ag_ui, langgraph, openai_agents, pydantic_ai, runner
 from agentstream.testing import ChatClient
 from tests.sources.pictures import attached, encoded, png
-from tests.sources.providers import ANTHROPIC, CHAT, PROVIDERS, scripted
+from tests.sources.providers import ANTHROPIC, CHAT, PROVIDERS, chunk, scripted
 from tests.sources.refusals import PDF, SHOT, agent_on, chat, refusal, sent
 
 GOOD, BAD = png(1), png(2)
@@ -62,6 +62,7 @@ async def test_with_a_history_a_regenerate_goes_on_too():
         refusal("Too many images a minute", 429, "rate_limit_error"),
         refusal("invalid x-api-key", 401, "authentication_error"),
         refusal("Your credit balance is too low"),
+        refusal("upstream connect error or disconnect/reset before headers"),
         refusal("`temperature` may only be 1 when thinking is enabled"),
         refusal("tools.0.custom.input_schema: image is invalid"),
         refusal("prompt is too long: 200001 tokens > 200000 maximum"),
@@ -158,3 +159,49 @@ def test_the_other_sources_obey_the_mark(source):
 @pytest.mark.parametrize("marks", [7, [7], [{}], [{"kind": "file", "messageId": "u1", "part": []}]])
 def test_a_malformed_mark_is_ignored(marks):
     assert encoded(BAD) in repr(CHAT.source.to_messages(after(marks)))
+
+
+LONG = "log " * 6000
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        [LONG],
+        [e.tool_call("c", "run", {"script": LONG}), e.tool_result("c", "ok")],
+        [e.tool_call("c", "run", {"n": 1}), e.tool_result("c", LONG, is_error=True)],
+        [e.tool_call("c", "run", {"n": 1}), e.tool_result("c", LONG[:15_000]), "Done."],
+    ],
+    ids=["an answer", "an input", "an error", "a middling result"],
+)
+async def test_whatever_made_a_chat_too_long_is_left_out(said):
+    with chat(refusal("prompt is too long: 200001 tokens > 200000 maximum"), "Ok") as (page, model):
+        question = {"id": "q", "role": "user", "parts": [{"type": "text", "text": "Go"}]}
+        page.messages = [question, reduce_events(said)]
+        assert (await page.send("And?")).error
+        assert (await page.send("Well?")).text == "Ok"
+    assert [bool(count) for count in sent(model, "log " * 9)] == [True, False]
+
+
+async def test_a_question_whose_answer_was_filtered_halfway_is_a_suspect():
+    cut = [*CHAT.reply("Sure, the")[:-2], chunk("content_filter")]
+    refused = refusal("No.", code="content_filter")
+    with chat(cut, refused, "Ok", provider=CHAT) as (page, model):
+        for question in ("Forbidden", "And?", "Well?"):
+            await page.send(question)
+    assert sent(model, "Forbidden") == [1, 1, 0]
+
+
+async def test_an_ag_ui_agent_gets_a_new_thread_once_a_part_is_left_out():
+    threads = []
+
+    async def agent(input):
+        threads.append(input["threadId"])
+        if threads[-1] == threads[0]:
+            yield {"type": "RUN_ERROR", "message": "Error code: 400 Could not process image"}
+        yield {"type": "TEXT_MESSAGE_CHUNK", "messageId": input["runId"], "delta": "Ok"}
+        yield {"type": "RUN_FINISHED"}
+
+    page = ChatClient(ChatApp(lambda run: ag_ui.stream(agent, run.request), authorize=allow_all))
+    await page.send("This", files=[attached("bad.png", BAD)])
+    assert (await page.send("Well?")).text == "Ok"

@@ -144,7 +144,7 @@ def test_readers_that_never_read_are_dropped_and_the_chat_goes_on(backend, caplo
 def documented_location():
     page = (Path(__file__).parents[2] / "docs/deployment.md").read_text(encoding="utf-8")
     [location] = re.findall(r"```nginx\n(.*?)```", page, re.S)
-    return location.replace("http://127.0.0.1:8000", "UPSTREAM").replace("/api/chat", "/")
+    return location.replace("http://127.0.0.1:8000", "UPSTREAM")
 
 
 @pytest.mark.parametrize("path", ["/plain", "/api/chat"])

@@ -14,6 +14,8 @@ from .log import Log
 
 # An append holds all that came since the last one.
 _SECONDS_BETWEEN_APPENDS = 0.05
+_SECONDS_BETWEEN_LOCAL_APPENDS = 0.25
+"""This app's own followers read the log itself, so a copy in this process is seldom read."""
 _BYTES_PER_APPEND = MIB
 _SECONDS_BETWEEN_POLLS = 0.25
 _HEARTBEATS_PER_LEASE = 3
@@ -53,6 +55,7 @@ class Mirror:
 
     async def copy(self, source: Log, on_stop: Callable[[], None]) -> None:
         position, is_last, heartbeat = 0, False, self._store.lease / _HEARTBEATS_PER_LEASE
+        pause = _SECONDS_BETWEEN_APPENDS if self._store.shared else _SECONDS_BETWEEN_LOCAL_APPENDS
         with self._store.listen(self._key, "stop", self._hear_stop) as hears_stop:
             while not is_last:
                 chunk, self._may_be_stopping = b"", False
@@ -64,7 +67,7 @@ class Mirror:
                 if not await self._append(chunk, is_last, on_stop) or is_last:
                     break
                 if chunk and self._ending is None:
-                    await self._news.wait(_SECONDS_BETWEEN_APPENDS)
+                    await self._news.wait(pause)
                 is_level = not self._copies or position == len(source.chunks)
                 if is_level and self._ending is None and not self._may_be_stopping:
                     if self._copies and self._news not in source.on_growth:

@@ -106,6 +106,7 @@ class Producer:
                 ending = encode_frames(self._ending) + DONE
             finally:
                 await self._release(ending)
+                self.translator.context.before_call = None  # A cycle would keep the whole chat.
                 on_end()
                 self.ended.set()
                 group.cancel_scope.cancel()

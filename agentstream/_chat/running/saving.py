@@ -229,6 +229,7 @@ class StoredHold:
             await self._chat.write(self._chat.given_up(self._remaining_chunks()))
 
     async def release(self, ending: bytes | None) -> None:
+        self._holder = None
         if not self.is_unsaved:
             self._leases.remove(self)
         if self._mirror is not None:

@@ -21,8 +21,8 @@ def without_refused(messages: Sequence[UIMessage]) -> list[UIMessage]:
     for position, message in enumerate(messages):
         parts = []
         for index, part in enumerate(message["parts"]):
-            if message["role"] == "user":
-                part = _of_user(part, (str(message.get("id")), part["type"], index) in keys)
+            if (str(message.get("id")), part["type"], index) in keys:
+                part = _note_for(part)
             elif message["role"] == "assistant":
                 part = _unsigned(part) if (position, index) < reasoning_start else part
                 part = _of_model(part, str(message.get("id")), keys)
@@ -31,15 +31,19 @@ def without_refused(messages: Sequence[UIMessage]) -> list[UIMessage]:
     return chat
 
 
-def _of_user(part: MessagePart, is_refused: bool) -> MessagePart:
-    if not is_refused:
-        return part
+def _note_for(part: MessagePart) -> MessagePart:
     what = f"The file {part.get('filename') or 'here'}" if part["type"] == "file" else "A message"
     return {"type": "text", "text": f"[{what} was {_WHY}.]"}
 
 
 def _of_model(part: MessagePart, message_id: str, keys: Container[Any]) -> MessagePart:
-    if not is_tool(part) or part["state"] != "output-available":
+    if not is_tool(part):
+        return part
+    if (message_id, "input", part["toolCallId"]) in keys and part["state"].startswith("output-"):
+        part = {**part, "input": {"note": f"[The input was {_WHY}.]"}}
+    if (message_id, "result", part["toolCallId"]) in keys and part["state"] == "output-error":
+        return {**part, "errorText": f"[The call failed. Its error was {_WHY}.]"}
+    if part["state"] != "output-available":
         return part
     if (message_id, "result", part["toolCallId"]) in keys:
         note = f"[The call succeeded. Its result was {_WHY}.]"

@@ -51,7 +51,7 @@ def _is_portable(pattern: str) -> bool:
     """OpenAI refuses the syntax that only JavaScript has, as Python does."""
     try:
         re.compile(pattern)
-    except re.error:
+    except (re.error, OverflowError):
         return False
     return True
 

@@ -22,6 +22,7 @@ from ..._wire.parts import UIMessage
 from ..._wire.request import ChatRequest, context_of, original_of
 from .._shared.fields import string
 from .._shared.prompts import has_other_history
+from .._shared.refused import first_turn_to_rewrite
 from ._history import PROVIDER
 
 _last_questions = Expiring[str](max_entries=10_000)
@@ -85,7 +86,8 @@ def _goes_back(request: ChatRequest) -> bool:
         return False
     *earlier, last = request.messages
     is_edit = request.message_id is not None and request.message_id == last.get("id")
-    return is_edit or (bool(earlier) and _left_a_call(earlier[-1]))
+    holds_a_refused_part = first_turn_to_rewrite(request.messages) is not None
+    return is_edit or holds_a_refused_part or (bool(earlier) and _left_a_call(earlier[-1]))
 
 
 def _left_a_call(message: UIMessage) -> bool:

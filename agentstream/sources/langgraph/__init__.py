@@ -140,6 +140,8 @@ def _events(
         except CutReply:
             for event in (*mapper.hidden_usage(), *mapper.cut_calls()):
                 yield event
+            if mapper.model_calls.broke_off:
+                yield failed("stream_truncated")
         except _CUT_OFF:
             yield failed("stream_truncated")
         except _REFUSED:

@@ -132,7 +132,10 @@ def stop_reason_of(message: AIMessage) -> str:
     about = message.response_metadata
     cut = string(mapping(about.get("incomplete_details")).get("reason"))
     reasons = map(about.get, ("finish_reason", "stop_reason", "stopReason", "done_reason"))
-    return cut or string(next(filter(None, reasons), None))
+    unfinished = about["status"] if about.get("status") in ("incomplete", "failed") else ""
+    reason = cut or unfinished or string(next(filter(None, reasons), None))
+    # LangChain joins the reasons of all chunks, and some servers send theirs twice.
+    return reason[: (reason * 2).find(reason, 1)] if reason else ""
 
 
 def _note_input(id: str, input: Any) -> Iterator[Event]:

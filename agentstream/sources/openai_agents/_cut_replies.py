@@ -6,7 +6,7 @@ from agents import ModelBehaviorError, ModelRefusalError, ModelResponse
 from openai.types.responses import ResponseIncompleteEvent
 from openai.types.responses.response import IncompleteDetails
 
-from ..._wire.arguments import parse_arguments
+from ..._wire.arguments import is_whole
 from .._shared.endings import forbids_calls
 from .._shared.fields import as_sent, mappings, string
 
@@ -18,7 +18,7 @@ class CutCall(ModelBehaviorError):
 
 def broke_off(response: Any, finish_reason: str) -> bool:
     """Some compatible servers never give a reason, so there the arguments must tell."""
-    return not finish_reason and not all(_is_whole(call.arguments) for call in _calls(response))
+    return not finish_reason and not all(is_whole(call.arguments) for call in _calls(response))
 
 
 def with_ending(completed: Any, finish_reason: str) -> Any:
@@ -37,10 +37,6 @@ def with_ending(completed: Any, finish_reason: str) -> Any:
 
 def _calls(response: Any) -> list[Any]:
     return [item for item in response.output if item.type == "function_call"]
-
-
-def _is_whole(arguments: str) -> bool:
-    return bool(arguments.strip()) and isinstance(parse_arguments(arguments), dict)
 
 
 def objection_to_calls(response: ModelResponse) -> Exception | None:

@@ -8,7 +8,7 @@ from pydantic_ai import RunContext
 from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.messages import ModelResponse
 
-from ..._wire.arguments import parse_arguments
+from ..._wire.arguments import is_whole
 from ...events import Event
 from .._shared.endings import cut_off, forbids_calls, stopped
 from .._shared.errors import failed
@@ -59,10 +59,4 @@ def _broke_off(response: ModelResponse) -> bool:
     # A Chat Completions stream that ends without a reason is given "stop". Some compatible servers
     # never send one, so there the arguments must tell.
     is_assumed = response.finish_reason == "stop" and not _providers_reason(response)
-    return is_assumed and not all(_is_whole(call.args) for call in response.tool_calls)
-
-
-def _is_whole(arguments: object) -> bool:
-    if isinstance(arguments, str) and arguments.strip():
-        arguments = parse_arguments(arguments)
-    return isinstance(arguments, dict)
+    return is_assumed and not all(is_whole(call.args) for call in response.tool_calls)
