@@ -41,6 +41,10 @@ class OpenCalls:
 
     def see(self, item: Any) -> Any:
         """The item, under an id of its own if an open call of another tool has taken its id."""
+        if isinstance(item, str) or (
+            isinstance(item, dict) and item.get("type") == "message_delta"
+        ):
+            return item
         event = flatten(item)
         if not isinstance(event, Mapping):
             return item

@@ -1,6 +1,7 @@
 """Wakes one waiting task, at a fraction of the cost of an anyio event and a cancel scope."""
 
 import asyncio
+from collections.abc import Awaitable
 from typing import Any
 
 import anyio
@@ -27,6 +28,14 @@ class Wakeup:
         elif not waiter.done():
             waiter.set_result(None)
         return True
+
+    def next(self) -> Awaitable[None]:
+        """As `wait`, but cheaper. It is for a task that has just seen that there is no news."""
+        self._is_set = False
+        if self._loop is None:
+            return self.wait()
+        self._waiter = future = self._loop.create_future()
+        return future
 
     async def wait(self, timeout: float | None = None) -> None:
         if self._is_set:

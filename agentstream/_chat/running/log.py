@@ -53,7 +53,7 @@ class Log:
     async def read(self, first_chunk: bytes) -> AsyncGenerator[bytes, None]:
         """For the one reader that sent the request. It has the message, and needs no replay."""
         yield first_chunk
-        chunks, position, wait = self.chunks, 1, self._for_sender.wait
+        chunks, position, wait = self.chunks, 1, self._for_sender.next
         while True:
             behind = len(chunks) - position
             if behind == 1:
