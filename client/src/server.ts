@@ -18,13 +18,14 @@ export const textOf = (error: unknown) => (error instanceof Error ? error.messag
 
 /** After any other failure, the request may still have arrived. */
 export function isRefusal(error: unknown) {
-  const status = statusOf(error) ?? 0;
-  return status >= 400 && status < 500;
+  return error instanceof HttpError && error.status < 500;
 }
 
-/** A 401 may, since `headers` can bring a new token. */
-export const mayPass = (error: unknown) =>
-  !isRefusal(error) || [401, 408, 429].includes(statusOf(error) ?? 0);
+/** A 401 or a sign-in page may, since the person can sign in and `headers` can bring a new token. */
+export function mayPass(error: unknown) {
+  const status = statusOf(error) ?? 0;
+  return status < 400 || status >= 500 || [401, 408, 429].includes(status);
+}
 
 export const resolve = async <T>(value: Resolvable<T>) =>
   typeof value === "function" ? (value as () => T | PromiseLike<T>)() : value;
@@ -58,7 +59,7 @@ export class Server {
     return `${this.api}/${encodeURIComponent(chatId)}`;
   }
 
-  /** Throws `HttpError` for any status but 2xx and 304. */
+  /** Throws `HttpError` for any status but 2xx and 304, and for a change that `ChatApp` never saw. */
   async request(url: string, init: Init = {}): Promise<Response> {
     const { method, json, silenceTimeout = this.silenceTimeout } = init;
     const body = json && JSON.stringify(json);
@@ -78,10 +79,16 @@ export class Server {
     if (begun.status === 204 || begun.status === 304) return begun;
 
     const response = new Response(begun.body && watchdog.watch(begun.body, silenceTimeout), begun);
+    const type = response.headers.get("content-type") ?? "";
+    // `ChatApp` takes a change with 204 or a stream. Any other success is somebody else's reply.
+    if (response.ok && method && !type.startsWith("text/event-stream")) {
+      void response.body?.cancel();
+      throw new HttpError("Another page answered. You may need to sign in again.", response.status);
+    }
     if (response.ok) return response;
     // `ChatApp` refuses with a line of text. A proxy may send a whole page.
     const text = await response.text().catch(() => "");
-    const isLine = text && response.headers.get("content-type")?.startsWith("text/plain");
+    const isLine = text && type.startsWith("text/plain");
     throw new HttpError(isLine ? text : `The server answered ${response.status}.`, response.status);
   }
 

@@ -156,6 +156,21 @@ describe("after a mishap, a session", concurrently, () => {
     assert.deepEqual([state.problems, state.unsent], [[], []]);
   });
 
+  it("keeps a message that a sign-in page answers with 200", async (t) => {
+    const tab = await openTab(t);
+    await tab.do("send", "One");
+    tab.network = () =>
+      new Response("<h1>Sign in</h1>", { headers: { "content-type": "text/html" } });
+    const { unsent, problems } = await tab.do("send", "Two");
+    assert.deepEqual([texts({ messages: unsent }), tab.storage.items.size], [["Two"], 1]);
+    const refusal = problems.find(({ kind }) => kind === "refusal");
+    assert.match(refusal.text, /not taken.*sign in/);
+    tab.network = fetch;
+    refusal.retry();
+    const state = await tab.idle();
+    assert.deepEqual([texts(state)[3], state.unsent, state.problems], ["Two #1", [], []]);
+  });
+
   it("never brings a deleted chat back", async (t) => {
     const tab = await openTab(t);
     await tab.do("send", "One");
