@@ -70,6 +70,14 @@ export function waitingCalls(message: UIMessage | undefined): Call[] {
     );
 }
 
+export function latestCall(messages: UIMessage[], toolCallId: string) {
+  for (const message of messages.toReversed()) {
+    const calls = message.parts.filter((part) => isToolUIPart(part));
+    const call = calls.findLast((each) => each.toolCallId === toolCallId);
+    if (call) return { message, call };
+  }
+}
+
 /** A card that asks again has a new id, and an earlier decision does not count for it. */
 export const fits = (reply: Reply, call: Call) =>
   "id" in reply ? call.approval?.id === reply.id : call.state === "input-available";

@@ -1,6 +1,14 @@
 /** What a person does in a chat, and what the page shows of it. */
-import { generateId, isToolUIPart, type UIMessage } from "ai";
-import { editsIn, fits, type Replies, type Reply, waitingCalls, withReplies } from "./answer.js";
+import { generateId, type UIMessage } from "ai";
+import {
+  editsIn,
+  fits,
+  latestCall,
+  type Replies,
+  type Reply,
+  waitingCalls,
+  withReplies,
+} from "./answer.js";
 import { Connection, NEW_CHAT, type Saved } from "./connection.js";
 import { defused, storedPath, toPart } from "./files.js";
 import { Observable } from "./observable.js";
@@ -166,11 +174,9 @@ export class ChatSession<M extends UIMessage = AgentMessage> extends Observable<
     const draft = filtered({ ...before[key], ...fields }, (_, v) => v !== undefined && v !== "");
     const isKept = fields !== null && Object.keys(draft).length > 0;
     const drafts = filtered({ ...before, [key]: draft }, (each) => each !== key || isKept);
-    const parts = this.state.messages.at(-1)?.parts ?? [];
-    const callIds = new Set(this.typed.get().callIds);
-    if (parts.some((part) => isToolUIPart(part) && part.toolCallId === key)) callIds.add(key);
-    if (!isKept) callIds.delete(key);
-    this.typed.set({ drafts, callIds: [...callIds] });
+    const answerId = latestCall(this.state.messages, key)?.message.id;
+    const answerIds = { ...this.typed.get().answerIds, ...(answerId && { [key]: answerId }) };
+    this.typed.set({ drafts, answerIds: filtered(answerIds, (each) => each in drafts) });
     this.update({ drafts });
   };
 
@@ -328,11 +334,12 @@ export class ChatSession<M extends UIMessage = AgentMessage> extends Observable<
       return this.show({ title, details, problems, phase: "answering", messages: shown });
     }
     const kept = this.typed.get();
-    const waiting = waitingCalls(messages.at(-1)).map(({ toolCallId }) => toolCallId);
-    const callIds = kept.callIds.filter((id) => waiting.includes(id));
-    const hasEnded = (key: string) => kept.callIds.includes(key) && !callIds.includes(key);
-    const drafts = filtered(kept.drafts, (key) => !hasEnded(key));
-    this.typed.set({ drafts, callIds, replies: this.stillFitting(kept.replies) });
+    const drafts = filtered(kept.drafts, (key, draft) => {
+      const answerId = kept.answerIds[key];
+      return !answerId || isStillNeeded(draft, key, answerId, messages);
+    });
+    const answerIds = filtered(kept.answerIds, (key) => key in drafts);
+    this.typed.set({ drafts, answerIds, replies: this.stillFitting(kept.replies) });
     const left = problems.filter(({ kind }) => kind !== "stop");
     void this.showIdle({ title, details, drafts, problems: left });
   }
@@ -396,6 +403,16 @@ export class ChatSession<M extends UIMessage = AgentMessage> extends Observable<
     const kept = this.typed.get().unsent.map(({ message }) => message);
     this.update({ ...change, unsent: kept.filter(({ id }) => !this.onTheirWay.has(id)) });
   }
+}
+
+/** A call's draft lasts while the call waits. Typed words also outlast a call that never ran. */
+function isStillNeeded(draft: Draft, toolCallId: string, answerId: string, messages: UIMessage[]) {
+  const latest = latestCall(messages, toolCallId);
+  // Some models number their calls anew in each answer. A new card must not get an old one's edits.
+  if (latest && latest.message.id !== answerId) return false;
+  if (latest?.call.state.startsWith("output-")) return false;
+  if (waitingCalls(messages.at(-1)).some((call) => call === latest?.call)) return true;
+  return Boolean(draft.text || draft.reason || Object.keys(draft.edits ?? {}).length > 0);
 }
 
 function hasArrived<M extends UIMessage>({ change, error, before }: Failed<M>, now: Saved<M>) {

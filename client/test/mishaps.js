@@ -171,6 +171,33 @@ describe("after a mishap, a session", concurrently, () => {
     assert.deepEqual([texts(state)[3], state.unsent, state.problems], ["Two #1", [], []]);
   });
 
+  it("leaves alone what another tab keeps in the same storage", async (t) => {
+    const one = await openTab(t);
+    one.session.setDraft("message", { text: "Half" });
+    const other = await openTab(t, { id: one.id, storage: one.storage });
+    one.onNextPost(() => line(503, "Away."));
+    await one.do("send", "Refused");
+    one.session.setDraft("message", { text: "Half a" });
+    one.session.setDraft("note", { text: "Mine" });
+    other.session.setDraft("note", { isOpen: true });
+    await other.do("send", "Half");
+    const { unsent, drafts } = (await one.reload()).state;
+    assert.deepEqual(texts({ messages: unsent }), ["Refused"]);
+    assert.deepEqual(drafts, { message: { text: "Half a" }, note: { text: "Mine", isOpen: true } });
+  });
+
+  it("keeps the edits of a card that did not run, and gives them to no other", async (t) => {
+    let tab = await openTab(t);
+    const [edited, untouched] = calls(await tab.do("send", "card card"));
+    tab.session.setDraft(edited.toolCallId, { edits: { text: "mine" } });
+    tab.session.setDraft(untouched.toolCallId, { isRead: true });
+    await tab.do("send", "Wait");
+    tab = await tab.reload();
+    assert.deepEqual(tab.state.drafts, { [edited.toolCallId]: { edits: { text: "mine" } } });
+    const [next] = calls(await tab.do("send", "card"));
+    assert.equal(tab.state.drafts[next.toolCallId], undefined);
+  });
+
   it("never brings a deleted chat back", async (t) => {
     const tab = await openTab(t);
     await tab.do("send", "One");
