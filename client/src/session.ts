@@ -194,22 +194,30 @@ export class ChatSession<M extends UIMessage = AgentMessage> extends Observable<
     const { text, files = [], body } = typeof question === "string" ? { text: question } : question;
     const attached = [...files];
     if (!text?.trim() && attached.length === 0) return;
-    let parts: UIMessage["parts"] = [];
-    try {
-      if (attached.length > 0) parts = await Promise.all(attached.map(toPart));
-    } catch (error) {
-      this.setDraft(draftKey, { text });
-      const line = `A file could not be read, so nothing was sent. ${textOf(error)}`;
-      return this.show({ problems: this.with({ kind: "refusal", text: line }) });
-    }
-    if (text) parts.push({ type: "text", text });
-    const message = { id: generateId(), role: "user", parts } as M;
-    const unsent = { message, fields: { ...body, ...fields } };
-    this.onTheirWay.add(message.id);
-    this.typed.set({ unsent: [...this.typed.get().unsent, unsent] });
+    const id = generateId();
+    const words = text ? [{ type: "text", text }] : [];
+    const withFiles = (parts: UIMessage["parts"]): Unsent<M> => ({
+      message: { id, role: "user", parts: [...parts, ...words] } as M,
+      fields: { ...body, ...fields },
+    });
+    // The words leave the draft before any file is read, so a second Enter finds nothing to send.
+    let unsent = withFiles([]);
+    this.onTheirWay.add(id);
+    this.keep(attached.length > 0 ? { ...unsent, lacksFiles: true } : unsent);
     // A button may send words of its own while the person has typed others.
-    const typed = this.typed.get().drafts[draftKey]?.text ?? "";
-    if (typed.trim() === (text ?? "").trim()) this.setDraft(draftKey, null);
+    const typed = () => this.typed.get().drafts[draftKey]?.text ?? "";
+    if (typed().trim() === (text ?? "").trim()) this.setDraft(draftKey, null);
+    if (attached.length > 0) {
+      try {
+        unsent = withFiles(await Promise.all(attached.map(toPart)));
+      } catch (error) {
+        this.setDraft(draftKey, { text: [text, typed()].filter(Boolean).join("\n") });
+        this.forget((each) => each === id);
+        const line = `A file could not be read, so nothing was sent. ${textOf(error)}`;
+        return this.show({ problems: this.with({ kind: "refusal", text: line }) });
+      }
+      this.keep(unsent);
+    }
     if (this.state.phase === "loading") await this.firstLoad.promise;
     await this.postQuestion(unsent);
   }
@@ -360,8 +368,8 @@ export class ChatSession<M extends UIMessage = AgentMessage> extends Observable<
   /** The problems, with what the server's copy says of the request that failed. */
   private reviewed() {
     if (!this.failed) {
-      const lacksFiles = this.typed.get().unsent.some((each) => each.lacksFiles);
-      const text = "The browser had no room to keep the files of an unsent message.";
+      const lacksFiles = this.refused().some((each) => each.lacksFiles);
+      const text = "The browser could not keep the files of an unsent message.";
       return lacksFiles ? this.with({ kind: "refusal", text }) : this.state.problems;
     }
     const { change, error } = this.failed;
@@ -379,6 +387,18 @@ export class ChatSession<M extends UIMessage = AgentMessage> extends Observable<
       status,
       retry,
     });
+  }
+
+  private keep(unsent: Unsent<M>) {
+    const others = this.typed
+      .get()
+      .unsent.filter(({ message }) => message.id !== unsent.message.id);
+    this.typed.set({ unsent: [...others, unsent] });
+  }
+
+  /** The kept questions that no request is about to deliver. */
+  private refused() {
+    return this.typed.get().unsent.filter(({ message }) => !this.onTheirWay.has(message.id));
   }
 
   private forget(isMeant: (messageId: string) => boolean) {

@@ -101,7 +101,7 @@ describe("after a mishap, a session", concurrently, () => {
     assert.deepEqual([unsent[0].parts.length, problems[0].retry], [2, undefined]);
     const { state } = await tab.reload();
     assert.deepEqual(state.unsent[0].parts, [{ type: "text", text: "Look" }]);
-    assert.match(state.problems[0].text, /no room to keep the files/);
+    assert.match(state.problems[0].text, /could not keep the files/);
   });
 
   it("keeps refused edits and answers as drafts, and no reload sends them", async (t) => {
@@ -196,6 +196,25 @@ describe("after a mishap, a session", concurrently, () => {
     assert.deepEqual(tab.state.drafts, { [edited.toolCallId]: { edits: { text: "mine" } } });
     const [next] = calls(await tab.do("send", "card"));
     assert.equal(tab.state.drafts[next.toolCallId], undefined);
+  });
+
+  it("sends a draft once, with its file, though Enter comes twice", async (t) => {
+    const tab = await openTab(t);
+    const enter = (files) => tab.session.send({ text: tab.state.drafts.message?.text, files });
+    tab.session.setDraft("message", { text: "Look" });
+    const sent = [enter([new File(["a"], "a.txt")]), enter([])];
+    assert.match([...tab.storage.items.values()][0], /Look/);
+    await Promise.all(sent);
+    const state = await tab.idle();
+    assert.deepEqual([tab.posts.length, state.unsent, state.problems], [1, [], []]);
+    assert.match(texts(state)[1], /^Look #1 data:/);
+
+    tab.session.setDraft("message", { text: "Again" });
+    const failing = enter([{ arrayBuffer: () => Promise.reject(new Error("It is gone.")) }]);
+    tab.session.setDraft("message", { text: "More" });
+    await failing;
+    assert.deepEqual([tab.state.drafts.message.text, tab.state.unsent], ["Again\nMore", []]);
+    assert.match(tab.state.problems[0].text, /could not be read/);
   });
 
   it("never brings a deleted chat back", async (t) => {
