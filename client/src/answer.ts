@@ -20,7 +20,7 @@ type Reading<M> = {
   /** The message that the stream adds to. A resumed stream restates it all. */
   continued?: M;
   onMessage: (message: M) => void;
-  onData: (part: UIMessageChunk) => void;
+  onData: (part: UIMessageChunk, messageId: string | undefined) => void;
 };
 
 /** Ends with the stream, or with its connection. Throws if `ai` cannot read one of its parts. */
@@ -29,6 +29,7 @@ export async function readAnswer<M extends UIMessage>(
   { continued, onMessage, onData }: Reading<M>,
 ) {
   let unreadable: Error | undefined;
+  let messageId = continued?.id;
   const stream = parseJsonEventStream({ stream: body, schema: uiMessageChunkSchema }).pipeThrough(
     new TransformStream({
       transform(parsed, controller) {
@@ -36,7 +37,8 @@ export async function readAnswer<M extends UIMessage>(
           unreadable = new Error("This release of `ai` cannot read the answer. Check sdk_version.");
           throw parsed.error;
         }
-        if (parsed.value.type.startsWith("data-")) onData(parsed.value);
+        if (parsed.value.type === "start") messageId = parsed.value.messageId ?? messageId;
+        if (parsed.value.type.startsWith("data-")) onData(parsed.value, messageId);
         controller.enqueue(parsed.value);
       },
     }),

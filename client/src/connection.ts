@@ -38,6 +38,8 @@ export class Connection<M extends UIMessage> {
   private isSending = false;
   private exists = false;
   private current = new AbortController();
+  /** How often each data part of the running turn has been passed on. A resume replays them all. */
+  private readonly delivered = new Map<string, number>();
 
   constructor(
     private readonly server: Server,
@@ -72,6 +74,7 @@ export class Connection<M extends UIMessage> {
     try {
       response = await request(signal);
       this.exists = true;
+      this.delivered.clear();
     } finally {
       this.isSending = false;
       void this.followAnswer(response, signal, continued);
@@ -136,6 +139,7 @@ export class Connection<M extends UIMessage> {
         if (isRunning) {
           await this.read(await this.server.request(`${this.url}/stream`, { signal }), signal);
         } else {
+          this.delivered.clear();
           etag = loaded.etag;
           if (etag && !waitsOn) continue;
           // Nothing can be waited on if the chat is new, or if CORS hides the header.
@@ -176,10 +180,18 @@ export class Connection<M extends UIMessage> {
 
   private async read(response: Response, signal: AbortSignal, continued?: M) {
     if (response.status === 204 || !response.body) return;
+    const received = new Map<string, number>();
     await readAnswer(response.body, {
       continued,
       onMessage: (message) => signal.aborted || this.listener.onAnswer(message),
-      onData: (part) => signal.aborted || this.listener.onData(part),
+      onData: (part, messageId) => {
+        const key = JSON.stringify([messageId, part]);
+        const count = (received.get(key) ?? 0) + 1;
+        received.set(key, count);
+        if (signal.aborted || count <= (this.delivered.get(key) ?? 0)) return;
+        this.delivered.set(key, count);
+        this.listener.onData(part);
+      },
     });
   }
 }

@@ -22,17 +22,22 @@ const losingTheReply = async (url, init) => {
 };
 
 describe("after a mishap, a session", concurrently, () => {
-  it("resumes a stream that has gone silent, and shows its text once", async (t) => {
-    const tab = await openTab(t, { silenceTimeout: 1 });
+  it("resumes a stream that has gone silent, and gives its text and data once", async (t) => {
+    const notices = [];
+    const onData = (part) => notices.push(part.data.text);
+    const tab = await openTab(t, { silenceTimeout: 1, onData });
     tab.onNextPost(silentAfter("Before"));
     await tab.session.send("hold");
     await tab.until((state) => texts(state)[1] === "Before. ");
     const shown = new Set();
     tab.session.subscribe(() => shown.add(texts(tab.state)[1]));
     await tab.until(() => tab.requests.some(({ url }) => url.endsWith("/stream")));
+    const resumed = tab.state.messages;
+    await tab.until((state) => state.messages !== resumed);
     await behindItsBack("release", tab.id);
     assert.deepEqual((await tab.idle()).problems, []);
     assert.deepEqual([...shown], ["Before. ", "Before. After."]);
+    assert.deepEqual(notices, ["Waiting.", "Waiting."]);
   });
 
   it("is freed from a silent stream by Stop", async (t) => {

@@ -46,8 +46,10 @@ def backend_for(sdk_version, folder):
             async for event in run.call_tools():
                 yield event
         elif text == "hold":
+            yield events.notice("Waiting.")
             yield "Before. "
             await released[chat_id].wait()
+            yield events.notice("Waiting.")
             yield "After."
         elif text == "fail" and attempts[question["id"]] == 1:
             raise AgentError("Not now.", retryable=True)
