@@ -60,7 +60,8 @@ export class ChatSession<M extends UIMessage = AgentMessage> extends Observable<
 
   constructor(private readonly options: ChatOptions<M>) {
     const { title, messages, details } = NEW_CHAT;
-    super({ phase: "loading", title, messages, details, unsent: [], drafts: {}, problems: [] });
+    const typed = { unsent: [], unsentEdits: [], held: [], drafts: {} };
+    super({ phase: "loading", title, messages, details, ...typed, problems: [] });
     if (typeof options.id !== "string" || /^\.{0,2}$/.test(options.id)) {
       throw new TypeError("id must be a string that can be part of a URL's path.");
     }
@@ -420,8 +421,14 @@ export class ChatSession<M extends UIMessage = AgentMessage> extends Observable<
   }
 
   private show(change: Partial<ChatState<M>>) {
-    const kept = this.typed.get().unsent.map(({ message }) => message);
-    this.update({ ...change, unsent: kept.filter(({ id }) => !this.onTheirWay.has(id)) });
+    const refused = this.refused();
+    const edits = refused.filter(({ fields }) => fields.after !== undefined);
+    this.update({
+      ...change,
+      unsent: refused.map(({ message }) => message),
+      unsentEdits: edits.map(({ message }) => message.id),
+      held: Object.keys(this.typed.get().replies),
+    });
   }
 }
 

@@ -64,6 +64,10 @@ export type ChatState<M extends UIMessage> = {
   details: Record<string, Details>;
   /** Questions that the server has not taken. Each stays until it is resent or discarded. */
   unsent: M[];
+  /** The ids of those that are edits: resending one asks anew from the edited question on. */
+  unsentEdits: string[];
+  /** The `toolCallId`s whose replies this tab holds back until no other call waits. */
+  held: string[];
   /** Under `"message"` for the next question, a question's id for its edit, or a `toolCallId`. */
   drafts: Record<string, Draft>;
   /** A turn that failed is not among them: its message says so. */

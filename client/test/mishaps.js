@@ -222,6 +222,16 @@ describe("after a mishap, a session", concurrently, () => {
     assert.match(tab.state.problems[0].text, /could not be read/);
   });
 
+  it("says which unsent messages are edits", async (t) => {
+    const tab = await openTab(t);
+    const [first] = (await tab.do("send", "One")).messages;
+    tab.onNextPost(() => line(503, "Away."));
+    await tab.do("edit", first.id, "Uno");
+    tab.onNextPost(() => line(503, "Away."));
+    const { unsent, unsentEdits } = await tab.do("send", "Two");
+    assert.deepEqual([texts({ messages: unsent }), unsentEdits], [["Uno", "Two"], [unsent[0].id]]);
+  });
+
   it("never brings a deleted chat back", async (t) => {
     const tab = await openTab(t);
     await tab.do("send", "One");

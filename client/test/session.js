@@ -72,10 +72,12 @@ describe("a session", concurrently, () => {
     const tab = await openTab(t);
     const [one, two] = calls(await tab.do("send", "card card"));
     await tab.do("decide", { id: one.approval.id, approved: true });
+    assert.deepEqual(tab.state.held, [one.toolCallId]);
     await behindItsBack("decide", tab.id, { id: two.approval.id });
     const state = await tab.until((s) => s.phase === "idle" && texts(s)[1] === "Done.");
     const by = Object.values(state.messages[1].metadata.approvals).map((each) => each.by);
     assert.deepEqual(by.sort(), ["ann", "inbox"]);
+    assert.deepEqual(state.held, []);
   });
 
   it("fails a browser call, and continues a failed answer", async (t) => {
