@@ -13,7 +13,7 @@ import { Connection, NEW_CHAT, type Saved } from "./connection.js";
 import { defused, storedPath, toPart } from "./files.js";
 import { Observable } from "./observable.js";
 import { deferred, isRefusal, mayPass, resolve, Server, statusOf, textOf } from "./server.js";
-import { filtered, Typed, type Unsent } from "./typed.js";
+import { filtered, isSame, Typed, type Unsent } from "./typed.js";
 import type {
   AgentMessage,
   ChatOptions,
@@ -432,12 +432,16 @@ export class ChatSession<M extends UIMessage = AgentMessage> extends Observable<
   }
 }
 
-/** A call's draft lasts while the call waits. Typed words also outlast a call that never ran. */
+/** A call's draft lasts while the call waits. Words that were never used last longer. */
 function isStillNeeded(draft: Draft, toolCallId: string, answerId: string, messages: UIMessage[]) {
   const latest = latestCall(messages, toolCallId);
   // Some models number their calls anew in each answer. A new card must not get an old one's edits.
   if (latest && latest.message.id !== answerId) return false;
-  if (latest?.call.state.startsWith("output-")) return false;
+  if (latest?.call.state.startsWith("output-")) {
+    // The card may have been denied, or approved elsewhere without these edits.
+    const input = latest.call.input as Draft["edits"];
+    return Object.entries(draft.edits ?? {}).some(([name, value]) => !isSame(value, input?.[name]));
+  }
   if (waitingCalls(messages.at(-1)).some((call) => call === latest?.call)) return true;
   return Boolean(draft.text || draft.reason || Object.keys(draft.edits ?? {}).length > 0);
 }

@@ -78,7 +78,8 @@ export class Typed<M extends UIMessage> {
   }
 }
 
-const isSame = (a: unknown, b: unknown) => a === b || JSON.stringify(a) === JSON.stringify(b);
+export const isSame = (a: unknown, b: unknown) =>
+  a === b || JSON.stringify(a) === JSON.stringify(b);
 const isEmpty = (value: object) => Object.keys(value).length === 0;
 
 /** What is stored, with one tab's changes from `before` to `after`. */

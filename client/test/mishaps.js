@@ -232,6 +232,15 @@ describe("after a mishap, a session", concurrently, () => {
     assert.deepEqual([texts({ messages: unsent }), unsentEdits], [["Uno", "Two"], [unsent[0].id]]);
   });
 
+  it("keeps the edits of a card that was approved elsewhere without them", async (t) => {
+    const tab = await openTab(t);
+    const [card] = calls(await tab.do("send", "card"));
+    tab.session.setDraft(card.toolCallId, { edits: { text: "mine" } });
+    await behindItsBack("decide", tab.id, { id: card.approval.id });
+    const { drafts } = await tab.until((s) => s.phase === "idle" && texts(s)[1] === "Done.");
+    assert.deepEqual(drafts, { [card.toolCallId]: { edits: { text: "mine" } } });
+  });
+
   it("never brings a deleted chat back", async (t) => {
     const tab = await openTab(t);
     await tab.do("send", "One");
