@@ -334,8 +334,45 @@ def test_what_was_typed_survives_a_refusal_and_a_reload_and_the_banner_goes(page
     settled(page, HELP)
     expect(alert(page)).to_have_count(0)
     expect(page.locator(".unsent")).to_contain_text("Refused")
-    button(page, "Discard").click()
+    button(page.locator(".unsent"), "Discard").click()
+    expect(card(page)).to_contain_text(re.compile("Did not run.*not used:Ahoy!", re.S))
+    button(card(page), "Discard").click()
     assert page.evaluate("sessionStorage.length") == 0
+
+
+def test_an_edit_outlasts_another_tabs_and_is_named_when_it_is_not_sent(page, other_tab):
+    ask(page, "Hello")
+    settled(page, HELP)
+    other_tab.goto(page.url)
+    for tab, text in [(page, "Mine"), (other_tab, "Theirs")]:
+        button(tab, "Edit").click()
+        tab.get_by_label("New wording").fill(text)
+    other_tab.route("**/api/chat", lambda route: route.abort(), times=1)
+    button(other_tab, "Ask again").click()
+    expect(other_tab.locator(".unsent")).to_contain_text("Edit not sent")
+    button(other_tab, "Send the edit").click()
+    expect(alert(page)).to_contain_text("is now in another version")
+    button(page, "Send as a new message").click()
+    expect(questions(page)).to_have_text(["Theirs", "Mine"])
+    expect(page.get_by_label("New wording")).to_have_count(0)
+
+
+def test_an_open_inbox_gets_new_cards_and_the_chat_shows_one_decided_there(page, other_tab, site):
+    other_tab.goto(f"{site.relay.url}?inbox")
+    expect(other_tab.get_by_text("Nothing waits")).to_be_visible()
+    button(page, "Two cards").click()
+    card(page).first.get_by_label("text").fill("From the chat")
+    settled(page, "Needs your approval")
+    other_tab.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
+    greeting = card(other_tab).filter(has_text="agent.greeting")
+    greeting.get_by_label("text").fill("From the inbox")
+    button(greeting, "Approve").click()
+    waiting = ["Approved, waits for the other card", "Needs your approval"]
+    expect(status(page)).to_have_text(waiting)
+    expect(card(page).first).to_contain_text("This is the agent's wording.")
+    button(page, "Approve").click()
+    expect(card(page).first.get_by_label("text")).to_have_value("From the inbox")
+    expect(page.get_by_role("group", name="Not used").locator("pre")).to_have_text("From the chat")
 
 
 def test_a_providers_question_and_card_in_one_step_are_answered_together(open_chat, provider):

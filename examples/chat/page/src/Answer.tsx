@@ -22,14 +22,19 @@ export function Answer({ message, chat }: { message: Message; chat: Chat }) {
   const tasks = parts.filter((part) => part.type === "data-agent-task");
   const manifests = parts.filter((part) => part.type === "data-approval-manifest");
   const subagents = parts.filter((part) => part.type === "data-subagent").map(({ data }) => data);
+  const siblingWaits = parts.some(
+    (part) => isToolUIPart(part) && ["approval-requested", "input-available"].includes(part.state),
+  );
 
   function showCall(part: ToolPart) {
     const [key, name] = [part.toolCallId, getToolName(part)];
     const manifest = manifests.find(({ data }) => data.toolCallId === key)?.data.manifest;
-    const onDraft = (fields: Draft) => chat.setDraft(key, fields);
+    const onDraft = (fields: Draft | null) => chat.setDraft(key, fields);
     const shared = { part, place, draft: chat.drafts[key], onDraft };
     if (manifest || part.approval) {
-      return <ApprovalCard key={key} {...shared} manifest={manifest} onDecide={chat.decide} />;
+      const isStored = Boolean(metadata?.approvals?.[key]) && !chat.held.includes(key);
+      const card = { ...shared, manifest, isStored, siblingWaits };
+      return <ApprovalCard key={key} {...card} onDecide={chat.decide} />;
     }
     if (name === "ask_user") {
       return <Question key={key} {...shared} onAnswer={(answer) => chat.answer(key, answer)} />;

@@ -1,7 +1,7 @@
 import { useAgentChat } from "agentstream-client/react";
 import { useEffect, useState } from "react";
 import { Answer } from "./Answer";
-import { Asked, Unsent } from "./Asked";
+import { Asked, StrandedEdits, Unsent } from "./Asked";
 import { ChatList } from "./ChatList";
 import { Composer } from "./Composer";
 import { Failure } from "./Failure";
@@ -77,6 +77,7 @@ export function App({ id }: { id: string }) {
                 <MessageActions {...{ message, chat }} />
               </div>
             ))}
+            <StrandedEdits chat={chat} />
             {unsent.map((message) => (
               <Unsent key={message.id} {...{ message, chat }} />
             ))}

@@ -5,18 +5,23 @@ import { Diff, spelledOut } from "./Diff";
 import { Icon } from "./Icon";
 import { isOutcomeUnknown, ToolError } from "./ToolCall";
 import type { Place, Preview, ToolPart } from "./types";
+import { Unused } from "./Unused";
 
 type Props = {
   part: ToolPart;
   manifest?: Preview;
   place: Place;
+  /** The server has a decision on this card, perhaps from the inbox. */
+  isStored?: boolean;
+  siblingWaits?: boolean;
   draft?: Draft;
-  onDraft: (fields: Draft) => void;
+  onDraft: (fields: Draft | null) => void;
   onDecide: (decision: Decision) => void;
 };
 
-export function ApprovalCard({ part, manifest, place, draft = {}, onDraft, onDecide }: Props) {
-  const [tone, status] = statusOf(part, place);
+export function ApprovalCard(props: Props) {
+  const { part, manifest, place, isStored, draft = {}, onDraft, onDecide } = props;
+  const [tone, status] = statusOf(props);
   const asking = tone === "asking";
   // Which diff the person has read is part of the draft, so a reload does not forget it.
   const { reason = "", edits = {}, readDigest = manifest?.digest } = draft;
@@ -27,7 +32,8 @@ export function ApprovalCard({ part, manifest, place, draft = {}, onDraft, onDec
   const input = (part.input ?? {}) as Record<string, string>;
   const editable = (part.callProviderMetadata?.agentstream?.editable ?? []) as string[];
   // Once the server has the answer, the input is the one that ran.
-  const isEdited = asking || (part.state === "approval-responded" && part.approval.approved);
+  const isApproved = part.state === "approval-responded" && part.approval.approved;
+  const isEdited = asking || (isApproved && !isStored);
   const valueOf = (name: string) => String((isEdited ? edits[name] : null) ?? input[name] ?? "");
 
   function decide(approved: boolean) {
@@ -77,8 +83,12 @@ export function ApprovalCard({ part, manifest, place, draft = {}, onDraft, onDec
           <InvisibleCharacters text={valueOf(name)} />
         </div>
       ))}
+      {isApproved && isStored && place === "open" && editable.length > 0 && (
+        <p>This is the agent's wording. Edits that came with the approval show once it has run.</p>
+      )}
       {part.state === "output-error" && status !== "Denied" && <ToolError text={part.errorText} />}
       {part.approval?.reason && <p>Your reason: {part.approval.reason}</p>}
+      <Unused {...{ part, place, draft }} onDiscard={() => onDraft(null)} />
       {asking && hasChanged && (
         <div>
           <button onClick={() => onDraft({ readDigest: manifest?.digest })}>I have read it</button>
@@ -117,7 +127,7 @@ function InvisibleCharacters({ text }: { text: string }) {
 }
 
 /** Only the server's word is shown as an outcome. A click is not one. */
-function statusOf(part: ToolPart, place: Place): [tone: string, text: string] {
+function statusOf({ part, place, isStored, siblingWaits }: Props): [tone: string, text: string] {
   if (part.state === "output-available") return ["good", "Committed"];
   const hasEnded = part.state.startsWith("output-");
   if (hasEnded && part.approval?.approved === false) return ["bad", "Denied"];
@@ -125,5 +135,7 @@ function statusOf(part: ToolPart, place: Place): [tone: string, text: string] {
   if (place === "passed") return ["", "Did not run"];
   if (place === "running") return ["", "Waiting for the server"];
   if (part.state === "approval-requested") return ["asking", "Needs your approval"];
-  return ["", "Not sent yet"];
+  if (!isStored) return ["", "Not sent yet"];
+  const decision = part.approval?.approved ? "Approved" : "Denied";
+  return ["", siblingWaits ? `${decision}, waits for the other card` : decision];
 }

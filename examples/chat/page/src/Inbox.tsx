@@ -17,19 +17,30 @@ type Pending = {
 };
 
 const DRAFTS = "inbox-drafts";
+const MS_BETWEEN_LOADS = 5000;
 
 /** A card whose diff has changed comes back under a new id, and must still be known. */
 const keyOf = ({ chatId, toolName, input }: Pending) => JSON.stringify([chatId, toolName, input]);
 
 export function Inbox() {
-  const [answered, setAnswered] = useState(0);
+  const [loads, setLoads] = useState(0);
   const [sending, setSending] = useState<string[]>([]);
   const [refusal, setRefusal] = useState("");
   const [drafts, setDrafts] = useState<Record<string, Draft | undefined>>(() =>
     JSON.parse(sessionStorage.getItem(DRAFTS) ?? "{}"),
   );
   useEffect(() => sessionStorage.setItem(DRAFTS, JSON.stringify(drafts)), [drafts]);
-  const { value, error } = useJson<{ approvals: Pending[] }>("/api/inbox", answered);
+  const { value, error } = useJson<{ approvals: Pending[] }>("/api/inbox", loads);
+  const load = () => setLoads((count) => count + 1);
+  useEffect(() => {
+    const loadIfShown = () => void (document.visibilityState === "hidden" || load());
+    const timer = setInterval(loadIfShown, MS_BETWEEN_LOADS);
+    document.addEventListener("visibilitychange", loadIfShown);
+    return () => {
+      clearInterval(timer);
+      document.removeEventListener("visibilitychange", loadIfShown);
+    };
+  }, []);
 
   async function decide(card: Pending, decision: Decision) {
     setRefusal("");
@@ -42,7 +53,7 @@ export function Inbox() {
       setRefusal((error as Error).message);
       setSending((ids) => ids.filter((id) => id !== decision.id));
     }
-    setAnswered((count) => count + 1);
+    load();
   }
 
   return (

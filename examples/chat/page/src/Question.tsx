@@ -1,11 +1,12 @@
 import type { Draft } from "agentstream-client";
 import type { Place, ToolPart } from "./types";
+import { Unused } from "./Unused";
 
 type Props = {
   part: ToolPart;
   place: Place;
   draft?: Draft;
-  onDraft: (fields: Draft) => void;
+  onDraft: (fields: Draft | null) => void;
   onAnswer: (answer: unknown) => void;
 };
 type Input = { question: string; choices?: string[]; confirm?: true };
@@ -28,6 +29,7 @@ export function Question({ part, place, draft, onDraft, onAnswer }: Props) {
           {part.state === "output-available" ? label(part.output) : "Not answered"}
         </span>
       </header>
+      <Unused {...{ part, place, draft }} onDiscard={() => onDraft(null)} />
       {asking && (
         <form onSubmit={(event) => (event.preventDefault(), onAnswer(draft?.text))}>
           {options.map((option) => (
