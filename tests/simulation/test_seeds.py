@@ -1,7 +1,10 @@
 from dataclasses import replace
+from functools import partial
 
 import pytest
 
+from agentstream._chat.stored_chat import ChatRecord, StoredChat
+from agentstream._chat.turn import MOVES
 from agentstream.history._queries import Queries
 
 from .people import play
@@ -24,3 +27,28 @@ def test_it_fails_without_the_revision_check(monkeypatch):
     with pytest.raises(AssertionError, match=r"Seed \d+ fails"):
         for seed in range(200):
             play(seed)
+
+
+def test_each_write_is_a_move_in_the_table_of_states(monkeypatch):
+    seen, save, stop = set(), Queries.save, Queries.stop
+
+    def watched(queries, chat_id, db, write):
+        def state():
+            header = queries._one(chat_id, db)
+            return StoredChat(None, None, chat_id, header, (), ChatRecord.of(header)).state
+
+        before, result = state(), write()
+        seen.add((before, state()))
+        return result
+
+    monkeypatch.setattr(
+        Queries, "save", lambda q, w, db: watched(q, w.chat.id, db, partial(save, q, w, db))
+    )
+    monkeypatch.setattr(
+        Queries, "stop", lambda q, id, turn, db: watched(q, id, db, partial(stop, q, id, turn, db))
+    )
+    for seed in range(20):
+        play(seed)
+    changes = {(before, after) for before, after in seen if before is not after}
+    assert len(changes) > 6
+    assert changes <= {(before, after) for before in MOVES for after in MOVES[before].values()}
