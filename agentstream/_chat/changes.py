@@ -14,7 +14,7 @@ from .._base.errors import RequestError
 from .._wire.answers import ToolOutput
 from .._wire.browser import same_in_browser
 from .._wire.left_out import LEFT_OUT
-from .._wire.messages import ShownCall, as_object, is_tool, shown_calls, with_own_parts
+from .._wire.messages import ShownCall, as_object, is_tool, shown_calls, text_of, with_own_parts
 from .._wire.parts import UIMessage
 from .._wire.request import ChatRequest, calls_of, context_of, server_request
 from ..history import StoredMessage
@@ -47,7 +47,7 @@ class Change:
     """How many stored messages stay as they are."""
     parent_id: str | None
     is_behind: bool = False
-    """The page lacks messages that come before its question."""
+    """The page lacks messages before its question, or text of the answer that it continues."""
 
 
 def named_in(posted: ChatRequest) -> list[Any]:
@@ -155,7 +155,8 @@ def _continue(settings: Settings, posted: ChatRequest, chat: StoredChat, last: U
         and (call := ours.get(claim.wire_id))
         and not (call.is_card or call.status in ("running", "denied"))
     }
-    return Change(request, desk, chat.last.position, chat.last.parent_id)
+    is_behind = text_of(posted.messages[-1]) != text_of(last)
+    return Change(request, desk, chat.last.position, chat.last.parent_id, is_behind)
 
 
 def _check_retry(

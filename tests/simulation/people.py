@@ -8,6 +8,7 @@ from collections import Counter
 from agentstream import RequestError, RunConfig, events as e, reduce_parts, tool
 from agentstream._wire.messages import set_answer, shown_calls, text_of
 from agentstream.stores import StoreError
+from tests.support import of_type
 
 from .world import LEASE, World
 
@@ -96,7 +97,8 @@ class Play:
         if response.status == 200 and response.is_complete:
             message = reduce_parts(response.parts, continued)  # It raises if they are out of order.
             assert response.parts[-1]["type"] == "finish"
-            if response.parts[-1].get("finishReason") != "error":
+            must_reload = continued and of_type(response.parts, "data-chat-changed")
+            if response.parts[-1].get("finishReason") != "error" and not must_reload:
                 self.seen_whole.append((chat, message["id"], text_of(message)))
 
     async def page(self, chat):

@@ -16,6 +16,11 @@ def test_nothing_runs_twice_is_lost_or_stays_busy(first):
     assert any(token.startswith("pay") for each in plays for token in each.ran)
 
 
+@pytest.mark.parametrize("seed", [238, 557], ids=["a closing loop", "a page that is behind"])
+def test_a_rare_seed_holds(seed):
+    assert play(seed).acknowledged
+
+
 def test_it_fails_without_the_revision_check(monkeypatch):
     save = Queries.save
 

@@ -63,6 +63,8 @@ class Worker:
                             errors.append(error)
             finally:
                 done.set()
+                for producer in producers:  # A closing loop can cancel one before its first step.
+                    producer.ended.set()
 
         async with anyio.create_task_group() as outer:
             outer.start_soon(shielded)
