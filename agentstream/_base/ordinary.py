@@ -1,7 +1,7 @@
 """Encodes ordinary JSON data at C speed, and declines whatever needs a closer look.
 
-Nearly all data needs no change for the client. To walk it in Python and make sure costs five times
-as much as to encode it, so the checks are made on the encoded bytes.
+Nearly all data needs no change for the client. To walk it in Python and make sure costs several
+times as much as to encode it, so the checks are made on the encoded bytes.
 """
 
 import math
@@ -12,8 +12,11 @@ from typing import Any
 import orjson
 
 from .json import check_structure
+from .limits import Limits
+from .values import deepest_value
 
 _MOST_BYTES = 1024 * 1024
+_BYTES_BESIDE_A_VALUE = 256
 # What is left is the shape of each number, and where containers open and values end.
 _AS_SHAPE = bytes.maketrans(b"123456789+{]}", b"0000000000[,,")
 _LONG_FLOAT, _EXPONENT = b"0" * 16 + b".0", re.compile(rb"0e0{2,4},")
@@ -51,12 +54,14 @@ class _Walker(pickle.Pickler):
 
 
 class OrdinaryEncoder:
-    def __init__(self, max_depth: int) -> None:
-        self._max_depth = max_depth
+    def __init__(self, limits: Limits) -> None:
+        self._max_depth = deepest_value(limits)
+        # `Copier` measures in its own way, so it judges any value that is near the limit.
+        self._most_bytes = limits.event_bytes // 2 - _BYTES_BESIDE_A_VALUE
         self._walker: _Walker | None = None
 
-    def encode(self, value: Any, room: int) -> bytes | None:
-        """None unless the client takes this object or array as it is, and it surely fits `room`."""
+    def encode(self, value: Any) -> bytes | None:
+        """None unless the client takes this object or array as it is, and it is within limits."""
         # A walk that fails is left halfway through its value, so that walker is not put back.
         walker, self._walker = self._walker or _Walker(), None
         walker.meter.room = _MOST_BYTES
@@ -69,7 +74,7 @@ class OrdinaryEncoder:
         shape = encoded.translate(_AS_SHAPE)
         # `find` is twice as fast as `in`, which first tries its argument as a number.
         if (
-            2 * len(encoded) > room
+            len(encoded) > self._most_bytes
             or encoded.find(b'__proto__"') >= 0
             or encoded.find(b'constructor"') >= 0
             or shape.find(_LONG_FLOAT) >= 0

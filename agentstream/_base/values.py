@@ -14,11 +14,8 @@ from numbers import Number
 from typing import Any
 from uuid import UUID
 
-import orjson
-
 from .json import dumps
 from .limits import Limits
-from .ordinary import OrdinaryEncoder
 
 # A value comes back inside a request, below `messages`, `parts` and so on.
 _ENVELOPE_DEPTH = 8
@@ -33,6 +30,10 @@ class TooLarge(Exception):
     """The values of one event passed `Limits.event_bytes`."""
 
 
+class _Unusual(Exception):
+    """The value is not ordinary JSON data within the limits."""
+
+
 class _IteratorFailed(Exception):
     """Carries an iterator's own exception past the code that forgives a broken object."""
 
@@ -41,6 +42,10 @@ class WithRenamedKeys(dict[str, Any]):
     """An object that held a key which the client's parser refuses."""
 
     original_keys: dict[str, str]
+
+
+def deepest_value(limits: Limits) -> int:
+    return max(limits.json_depth - _ENVELOPE_DEPTH, 1)
 
 
 def mend(text: str) -> str:
@@ -53,13 +58,12 @@ def mend(text: str) -> str:
 class Copier:
     """Copies the values of one event at a time, within the limits."""
 
-    __slots__ = ("_ancestors", "_max_depth", "encoder", "limits", "room", "saw_large_number")
+    __slots__ = ("_ancestors", "_max_depth", "limits", "room", "saw_large_number")
 
     def __init__(self, limits: Limits) -> None:
         self.limits = limits
-        self._max_depth = max(limits.json_depth - _ENVELOPE_DEPTH, 1)
+        self._max_depth = deepest_value(limits)
         self._ancestors: set[int] = set()
-        self.encoder = OrdinaryEncoder(self._max_depth)
         self.room = limits.event_bytes
         """About how many bytes this event may still take."""
         self.saw_large_number = False
@@ -72,15 +76,52 @@ class Copier:
         return text
 
     def copy(self, value: Any) -> Any:
-        is_container = type(value) is dict or type(value) is list
-        if is_container and (encoded := self.encoder.encode(value, self.room)):
-            self.room -= len(encoded)
-            return orjson.loads(encoded)
+        if type(value) is dict or type(value) is list:
+            room = self.room
+            try:
+                return self._copy_ordinary(value, self._max_depth)
+            except (_Unusual, TypeError, UnicodeEncodeError):
+                self.room = room
         try:
             return self._copy(value)
         except _IteratorFailed as failed:
             error = failed.args[0]
         raise error
+
+    def _copy_ordinary(self, value: Any, depth: int) -> Any:
+        """Nearly all data needs no change, and this is twice as fast as being ready for any."""
+        size = 2 * len(value) + 2
+        if type(value) is dict:
+            keys = "".join(value)
+            if not keys.isascii() or "__proto__" in value or "constructor" in value:
+                raise _Unusual
+            size += len(keys)
+            entries: Any = value.items()
+        else:
+            entries = enumerate(value)
+        room = self.room
+        if size > room or not depth:
+            raise _Unusual
+        copy = value.copy()
+        for key, item in entries:
+            kind = type(item)
+            if kind is str:
+                size += len(item)
+                if size > room:
+                    raise _Unusual
+                if not item.isascii():
+                    size += len(item.encode()) - len(item)
+            elif kind is dict or kind is list:
+                copy[key] = self._copy_ordinary(item, depth - 1)
+            elif kind is int or kind is float:
+                if not -9e15 < item < 9e15:
+                    raise _Unusual
+            elif item is not None and kind is not bool:
+                raise _Unusual
+        self.room -= size
+        if self.room < 0:
+            raise _Unusual
+        return copy
 
     def _copy(self, value: Any) -> Any:
         kind = type(value)

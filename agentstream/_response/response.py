@@ -61,7 +61,6 @@ class UIMessageStreamResponse(Response):
             strict=strict,
         )
         self._turn = Turn(events, translator, on_finish)
-        translator.only_encode()
         self._keepalive = keepalive
         self._send_timeout = send_timeout
         self.status_code = status_code
@@ -80,6 +79,7 @@ class UIMessageStreamResponse(Response):
         }
         turn, periods = self._turn, (self._keepalive, self._send_timeout)
         connection = Connection(start, receive, send, *periods, on_lost=turn.stop)
+        turn.write_frames = connection.write
         async with connection.held_open(lambda: turn.stopped):
             await turn.run(_Frames(connection), *connection.watchers)
         if self.background is not None:

@@ -126,7 +126,7 @@ class Ledger:
     def is_new(self, id: str) -> bool:
         """Whether a call with this id can be no other than a call of its own, under that id."""
         is_known = id in self.by_id or id in self.wire_ids or id in self.stated
-        return not (is_known or self._may_return or self.held or "__use" in id)
+        return not (is_known or self._may_return or "__use" in id)
 
     def merge(self, draft: Call, call: Call) -> Call:
         """The draft was another mention of this call."""

@@ -13,7 +13,7 @@ Fields = dict[str, Any]
 """A checked event. An optional field that was null is absent."""
 
 _MOST_KINDS_LOGGED = 100
-SHORT = 64
+_SHORT = 64
 """Ids and names of this length are not worth measuring."""
 
 
@@ -22,7 +22,7 @@ class _WrongType(Exception):
 
 
 def _string(copier: Copier, value: Any) -> Any:
-    if type(value) is str and len(value) < SHORT and value.isascii():
+    if type(value) is str and len(value) < _SHORT and value.isascii():
         return value
     if not isinstance(value, str):
         raise _WrongType("a string")
@@ -37,7 +37,7 @@ def _piece(copier: Copier, value: Any) -> str:
 
 def _id(copier: Copier, value: Any) -> str:
     if type(value) is str and value:
-        return value if len(value) < SHORT and value.isascii() else mend(copier.measured(value))
+        return value if len(value) < _SHORT and value.isascii() else mend(copier.measured(value))
     plain = copier.copy(value)
     if type(plain) is float and plain.is_integer():
         plain = int(plain)

@@ -6,11 +6,10 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-import orjson
-
 from .._base.errors import STEPS, AgentError, EventError, Failure, is_abort, limit_reached
 from .._base.limits import DEFAULT_LIMITS, Limits
 from .._base.log import log
+from .._base.ordinary import OrdinaryEncoder
 from .._base.values import TooLarge, mend, plain
 from .._classifier import DEFAULT_POLICY, ErrorPolicy, classify_error, classify_event, failure_for
 from .._wire.answers import wire_id_of
@@ -28,7 +27,7 @@ from .extras import Extras
 from .interactions import as_approval_request, as_tool_call
 from .ledger import Ledger
 from .pauses import Pauses
-from .reading import SHORT, EventReader, Fields, flatten
+from .reading import EventReader, Fields, flatten
 from .records import Records
 from .refused import after_refusal
 from .shortcut import Shortcut
@@ -93,15 +92,6 @@ class Translator:
         self._calls = calls = Calls(
             out, ledger, steps, blocks, extras, sdk_version, self._reader.copier
         )
-        self._shortcut = Shortcut(
-            out,
-            ledger,
-            steps,
-            blocks,
-            calls,
-            self._reader.copier.encoder,
-            limits.event_bytes - 2 * SHORT,
-        )
         self.pauses = Pauses(out, ledger, steps, calls, extras, sdk_version, desk, context)
         self._ending = Ending(out, sdk_version, continued, spent)
         self._is_taken_over = spent is not None and bool(continued and continued["parts"])
@@ -136,10 +126,10 @@ class Translator:
         self.recorder = self.recorder or Recorder(self.continued, self.sdk_version)
         return self.recorder
 
-    def only_encode(self) -> None:
-        """For a caller that does nothing with the parts but encode them. That saves a copy."""
-        if self.recorder is None:
-            self._shortcut.as_field = orjson.Fragment
+    def shortcut(self) -> Callable[[Any], bytes | None]:
+        """From an event straight to its frames, if it is plain. No recorder sees those."""
+        state = self.ledger, self._steps, self._blocks, self._calls, self.pauses, self._subagents
+        return Shortcut(self._out, *state, OrdinaryEncoder(self._limits)).frames
 
     def start(self) -> list[Part]:
         start: Any = {"type": "start", "messageId": self.message_id}
@@ -151,7 +141,9 @@ class Translator:
         return self._flush()
 
     def feed(self, item: Any) -> list[Part]:
-        if self.outcome is None and not self._takes_quickly(item):
+        if (delta := self.extension(item)) and (part := self.delta_part(delta)):
+            self._out.append(part)
+        elif self.outcome is None:
             self._take(item)
         return self._flush()
 
@@ -220,18 +212,6 @@ class Translator:
         if self.recorder is not None:
             self.recorder.record(parts)
         return parts
-
-    def _takes_quickly(self, item: Any) -> bool:
-        kind = item.get("type") if type(item) is dict else None
-        if type(kind) is str and kind == "tool_call":
-            return self._shortcut.call(item)
-        if type(kind) is str and kind == "tool_result":
-            is_awaited = self._subagents.by_call or self.pauses.has_browser_calls
-            return not is_awaited and self._shortcut.result(item)
-        if (delta := self.extension(item)) and (part := self.delta_part(delta)):
-            self._out.append(part)
-            return True
-        return False
 
     def _take(self, item: Any, *, in_record: bool = False) -> None:
         if type(item) is not dict or len(item) == 2:

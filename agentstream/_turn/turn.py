@@ -77,6 +77,8 @@ class Turn:
         self.opening = translator.start()
         self.undelivered: list[Part] = []
         """The parts that ended a stopped turn, which no sink was given."""
+        self.write_frames: Callable[[bytes], Awaitable[None]] | None = None
+        """For a sink that only encodes its parts: where a plain call's frames may go directly."""
         self._source = Source(events)
         self._on_finish = on_finish
         self._held_back: list[Part] = []
@@ -172,6 +174,8 @@ class Turn:
         extension = translator.extension
         record = translator.recorder.extend if translator.recorder else None
         write_text: Any = None
+        write_frames: Any = None if record else self.write_frames
+        shortcut = translator.shortcut() if write_frames else None
         until_checkpoint = _EVENTS_PER_CHECKPOINT
         await sink.write(self.opening)
         if not job.cancelled and (ending := await self._begin()):
@@ -186,6 +190,8 @@ class Turn:
                     if record:
                         record(delta)
                     await write_text(delta)
+                elif shortcut and (frames := shortcut(item)):
+                    await write_frames(frames)
                 else:
                     parts = translator.feed(item)
                     if translator.outcome:

@@ -1,4 +1,4 @@
-"""The quick ways give what the long ways give."""
+"""The shortcut gives what the long way gives."""
 
 import random
 from collections import OrderedDict
@@ -7,9 +7,7 @@ import pytest
 
 from agentstream import Limits, events as e
 from agentstream._base.ordinary import OrdinaryEncoder
-from agentstream._base.values import TooLarge, plain
 from agentstream._translator import Translator
-from agentstream._translator.shortcut import Shortcut
 from agentstream._wire.sse import encode_frames
 
 
@@ -40,7 +38,10 @@ VALUES = [
 
 def random_events(rng):
     for _ in range(12):
-        id, value = rng.choice(["a", "b", "c", "d", "a__use2"]), rng.choice(VALUES)
+        id, value = (
+            rng.choice(["a", "b", "c", "d", "a__use2"]),
+            rng.choice(rng.choice([VALUES[:3], VALUES])),
+        )
         yield rng.choice(
             [
                 *[e.tool_call(id, rng.choice(["find", "pay"]), value)] * 4,
@@ -56,34 +57,35 @@ def random_events(rng):
 
 
 def frames(events, sdk_version):
+    """The stream, and how many events took the shortcut."""
     translator = Translator(message_id="m", sdk_version=sdk_version)
-    translator.only_encode()
-    parts = [*translator.start(), *(part for each in events for part in translator.feed(each))]
-    return encode_frames([*parts, *translator.finish()])
+    chunks, shortcut, taken = [encode_frames(translator.start())], translator.shortcut(), 0
+    for event in events:
+        quick = shortcut(event)
+        chunks.append(quick or encode_frames(translator.feed(event)))
+        taken += bool(quick)
+    return b"".join([*chunks, encode_frames(translator.finish())]), taken
 
 
 @pytest.mark.parametrize("sdk_version", [5, 7])
-def test_the_stream_is_the_same_without_them(sdk_version, monkeypatch):
-    plays = [list(random_events(random.Random(seed))) for seed in range(300)]
-    taken, call = [], Shortcut.call
-    monkeypatch.setattr(Shortcut, "call", lambda *given: taken.append(call(*given)) or taken[-1])
+def test_the_stream_is_the_same_without_it(sdk_version, monkeypatch):
+    plays = [list(random_events(random.Random(seed))) for seed in range(600)]
     quick = [frames(events, sdk_version) for events in plays]
     monkeypatch.setattr(OrdinaryEncoder, "encode", lambda *_: None)
-    assert sum(taken) > 100
+    assert sum(taken for _, taken in quick) > 600
     for seed, events in enumerate(plays):
-        assert quick[seed] == frames(events, sdk_version), f"seed {seed}"
+        assert (quick[seed][0], 0) == frames(events, sdk_version), f"seed {seed}"
 
 
 def test_a_value_that_changes_later_was_sent_as_it_stood():
     translator, input = Translator(), {"q": ["tides"]}
-    translator.feed(e.tool_call("c", "find", input))
+    assert translator.shortcut()(e.tool_call("c", "find", input))
     input["q"].append("changed")
     assert translator.feed(e.approval_request("c", "find", None))[0]["input"] == {"q": ["tides"]}
 
 
-def test_shared_references_are_refused_at_the_limit():
+def test_shared_references_are_not_spelled_out_without_end():
     value = ["x" * 100]
     for _ in range(13):
         value = [value] * 9
-    with pytest.raises(TooLarge):
-        plain(value, Limits(event_bytes=100_000))
+    assert OrdinaryEncoder(Limits()).encode(value) is None
