@@ -14,13 +14,17 @@ PAGE := examples/chat/page
 # Each has a package.json. `make lock` pins them all, and `make setup` installs them all.
 NPM_FOLDERS := tests/client client $(PAGE)
 
-.PHONY: chat check test compat lock lint lint-client bench bench-docs bench-claims fuzz demo golden reference schemas setup programs
+.PHONY: chat check collected test compat lock lint lint-client bench bench-docs bench-claims fuzz demo golden reference schemas setup programs
 
 # Many tests start a Python of their own, which would compile the SDKs again without bytecode.
 test: export PYTHONDONTWRITEBYTECODE =
 test:
-	@$(MAKE) --no-print-directory --jobs 4 lint lint-client setup
+	@$(MAKE) --no-print-directory --jobs 5 collected lint lint-client setup
 	$(BIN)/pytest -n 3 --dist loadfile
+
+# While npm is at work, one process compiles what the three test workers would each compile.
+collected: $(DEV)
+	@$(BIN)/pytest --collect-only -qq tests/sources >/dev/null || true
 
 check: export PYTHONDONTWRITEBYTECODE =
 check: lint
@@ -73,6 +77,7 @@ fuzz: $(DEV) programs
 	  nice -n 19 $(BIN)/python -m benchmarks.fuzz $$target $(FUZZ_SECONDS) || exit; \
 	done
 	nice -n 19 $(BIN)/python -m tests.simulation $(FUZZ_SEEDS)
+	DISCONNECTS=10000 $(BIN)/pytest -q tests/stress/test_disconnects.py
 	$(BIN)/python -m tests.stress.soak 300
 
 setup: $(DEV) $(NPM_FOLDERS:=/node_modules/.installed) $(PAGE)/dist/index.html programs

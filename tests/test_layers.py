@@ -6,6 +6,7 @@ import importlib.util
 import re
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -40,11 +41,16 @@ LAYERS = {
 STANDARD = sys.stdlib_module_names - {"asyncio", "socket", "subprocess", "http"}
 
 
+@cache
+def nodes_of(module):
+    return list(ast.walk(ast.parse(FILES[module].read_bytes())))
+
+
 def imports(module):
     """Also those inside a function, or only for type checking."""
     file = FILES[module]
     package = ".".join(file.relative_to(PACKAGE.parent).parts[:-1])
-    for node in ast.walk(ast.parse(file.read_bytes())):
+    for node in nodes_of(module):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
@@ -101,7 +107,7 @@ def test_wrapping_and_mounting_load_nothing_else():
 @pytest.mark.parametrize("module", FILES)
 def test_no_module_reaches_for_anothers_underscored_attribute(module):
     """A source keeps its reads of a framework's in `_internals.py`."""
-    nodes = list(ast.walk(ast.parse(FILES[module].read_bytes())))
+    nodes = nodes_of(module)
     attributes = [node for node in nodes if isinstance(node, ast.Attribute)]
     own = {
         node.attr for node in attributes if ast.unparse(node.value) in ("self", "cls", "super()")

@@ -124,9 +124,10 @@ def test_a_reload_after_approval_shows_the_message_once(page, model):
     button(page, "Import files").click()
     button(page, "Approve").click()
     expect(answers(page)).to_contain_text("Done. I am")
-    with page.expect_response(re.compile(r"/api/chat/\w+$")) as loaded:
+    with page.expect_request(re.compile(r"/api/chat/\w+$")) as load:
         page.reload()
-    assert [message["role"] for message in loaded.value.json()["messages"]] == ["user"]
+    loaded = page.request.get(load.value.url).json()
+    assert [message["role"] for message in loaded["messages"]] == ["user"]
     expect(card(page)).to_contain_text("Committed")
     model.released.set()
     assert_same_after_reload(page, "Done. I am now on rev-8.")

@@ -28,7 +28,10 @@ def errand_config(note, at):
         await at(f"after-{n}")
         return {"n": n}
 
-    @tool(needs_approval=lambda n, run: n == 2 and "gate" in run.text)
+    async def is_gated(n, run):  # A sync one would get a thread, which virtual time outruns.
+        return n == 2 and "gate" in run.text
+
+    @tool(needs_approval=is_gated)
     async def step(n: int, run: Run):
         return await work(run, n)
 

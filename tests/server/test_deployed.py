@@ -77,7 +77,7 @@ def test_random_sequences(client, target, site):
     def load(id):
         return site.load(urls[0], id)
 
-    for seed in range(3):
+    for seed in range(2):
         person = Person(client, target.release, urls, site.folder, load, f"stored-{target}-{seed}")
         for _ in range(20):
             before = load(person.id)

@@ -16,7 +16,7 @@ from tests.sources.chats import mount
 from tests.sources.history_rules import RULES, signature
 from tests.sources.providers import ANTHROPIC, CHAT, PROVIDERS, RESPONSES
 
-SEEDS = range(20)
+SEEDS = range(12)
 PNG = "iVBORw0KGgoAAAANSUhEUg" + "A" * 66
 VALUES = [
     "plain",

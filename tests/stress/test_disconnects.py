@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import os
 import random
 import sys
 import threading
@@ -16,7 +17,7 @@ from tests.support import body
 from .puppet import soon
 from .tab import Tab, ticks
 
-DISCONNECTS = 10_000
+DISCONNECTS = int(os.environ.get("DISCONNECTS", 2_000))  # `make fuzz` asks for more.
 AT_ONCE = 250
 STORY = [e.thought("Hm."), "One ", "two ", e.tool_call("c1", "ls"), e.tool_result("c1", 1), "."]
 

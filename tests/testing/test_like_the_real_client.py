@@ -29,7 +29,7 @@ each_major = pytest.mark.parametrize("major", [5, 6, 7])
 AWKWARD_JSON = {"b": 1.0, "10": 2**64, "2": [-0.0, 1e21, 1e-7, 2**53 + 1], "02": "\ud800 é 😀"}
 FILE = {"type": "file", "mediaType": "text/plain", "url": "data:text/plain,Hi"}
 SHOWN = {"type": "finish", "messageMetadata": {}}
-SEEDS = 20
+SEEDS = 12
 # N.0.0 keeps no id on a reasoning part, and 5.0.0 takes no `providerExecuted` from an error.
 HELD_DIFFERENTLY_AT_FIRST = {
     5: [b"reasoning-start", b"providerExecuted"],

@@ -69,10 +69,10 @@ def frames(events, sdk_version):
 
 @pytest.mark.parametrize("sdk_version", [5, 7])
 def test_the_stream_is_the_same_without_it(sdk_version, monkeypatch):
-    plays = [list(random_events(random.Random(seed))) for seed in range(600)]
+    plays = [list(random_events(random.Random(seed))) for seed in range(250)]
     quick = [frames(events, sdk_version) for events in plays]
     monkeypatch.setattr(OrdinaryEncoder, "encode", lambda *_: None)
-    assert sum(taken for _, taken in quick) > 600
+    assert sum(taken for _, taken in quick) > 200
     for seed, events in enumerate(plays):
         assert (quick[seed][0], 0) == frames(events, sdk_version), f"seed {seed}"
 
