@@ -1,4 +1,4 @@
-"""Ten thousand readers leave at random points, and nothing stays behind."""
+"""Thousands of readers leave at random points, and nothing stays behind."""
 
 import asyncio
 import gc
@@ -130,7 +130,7 @@ async def storm(census, wave, caplog):
             await ticks(1)  # The callback that woke this task still holds the wave's tasks.
             gc.collect(0)
             blocks = blocks or blocks_in_use()
-        assert blocks_in_use() - blocks < DISCONNECTS / 10
+        assert blocks_in_use() - blocks < 1_000  # One block for each would be more.
     finally:
         gc.enable()
     assert not caplog.records

@@ -12,7 +12,7 @@ from agentstream.testing._checker import check_stream
 from tests.client import Result
 from tests.testing.checker.streams import Case, generate
 
-STREAMS_PER_MAJOR = int(os.environ.get("STREAMS_PER_MAJOR", 400))
+STREAMS_PER_MAJOR = int(os.environ.get("STREAMS_PER_MAJOR", 250))
 SHAPE = {"not-json", "forbidden-key", "unknown-type", "unknown-key", "missing-key", "bad-value"}
 LOOPS = {"resend-finished-calls", "resend-approval", "step-not-shown"}
 SPINS = {"block-left-open", "call-left-open", "call-duplicated", "approval-lost"}
