@@ -71,15 +71,15 @@ class OrdinaryEncoder:
             encoded = orjson.dumps(value, None, orjson.OPT_STRICT_INTEGER)
         except (_Declined, RecursionError, TypeError, ValueError, pickle.PicklingError):
             return None
-        shape = encoded.translate(_AS_SHAPE)
+        shape, size, depth = encoded.translate(_AS_SHAPE), len(encoded), self._max_depth
         # `find` is twice as fast as `in`, which first tries its argument as a number.
         if (
-            len(encoded) > self._most_bytes
+            size > self._most_bytes
             or encoded.find(b'__proto__"') >= 0
             or encoded.find(b'constructor"') >= 0
             or shape.find(_LONG_FLOAT) >= 0
             or (shape.find(b"0e00") >= 0 and _EXPONENT.search(shape))
-            or (shape.count(b"[") > self._max_depth and self._is_too_deep(encoded))
+            or (size > 2 * depth and shape.count(b"[") > depth and self._is_too_deep(encoded))
         ):
             return None
         return encoded

@@ -1,7 +1,7 @@
 """Copies a run's log to the store. Each append also renews the lease, and brings back a Stop."""
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
 import anyio
 
@@ -14,8 +14,9 @@ from .log import Log
 
 # An append holds all that came since the last one.
 _SECONDS_BETWEEN_APPENDS = 0.05
-_SECONDS_BETWEEN_LOCAL_APPENDS = 0.25
-"""This app's own followers read the log itself, so a copy in this process is seldom read."""
+_MOST_SECONDS_BETWEEN_APPENDS = 0.25
+_APPENDS_PER_SECOND = 4000
+"""Of all the runs of a worker. Past that, each makes larger appends in place of more."""
 _BYTES_PER_APPEND = MIB
 _SECONDS_BETWEEN_POLLS = 0.25
 _HEARTBEATS_PER_LEASE = 3
@@ -23,6 +24,17 @@ _SECONDS_BETWEEN_RETRIES = 0.25
 _SECONDS_FOR_STORE = 2.0
 """How long a run waits for a store that takes nothing."""
 _SECONDS_TO_GIVE_UP = 1.0
+
+_copying: set[object] = set()
+
+
+@contextmanager
+def _counted(mirror: object) -> Iterator[None]:
+    _copying.add(mirror)
+    try:
+        yield
+    finally:
+        _copying.discard(mirror)
 
 
 class Mirror:
@@ -55,8 +67,7 @@ class Mirror:
 
     async def copy(self, source: Log, on_stop: Callable[[], None]) -> None:
         position, is_last, heartbeat = 0, False, self._store.lease / _HEARTBEATS_PER_LEASE
-        pause = _SECONDS_BETWEEN_APPENDS if self._store.shared else _SECONDS_BETWEEN_LOCAL_APPENDS
-        with self._store.listen(self._key, "stop", self._hear_stop) as hears_stop:
+        with self._store.listen(self._key, "stop", self._hear_stop) as hears_stop, _counted(self):
             while not is_last:
                 chunk, self._may_be_stopping = b"", False
                 if self._copies:
@@ -67,7 +78,7 @@ class Mirror:
                 if not await self._append(chunk, is_last, on_stop) or is_last:
                     break
                 if chunk and self._ending is None:
-                    await self._news.wait(pause)
+                    await self._news.wait(self._pause())
                 is_level = not self._copies or position == len(source.chunks)
                 if is_level and self._ending is None and not self._may_be_stopping:
                     if self._copies and self._news not in source.on_growth:
@@ -103,6 +114,12 @@ class Mirror:
                 await self._store.append(self._key, self._holder, self._index, b"", last=True)
                 self._holds_lease = False
         return not self._holds_lease
+
+    def _pause(self) -> float:
+        if not self._store.shared:  # This app's own followers read the log, and not its copy.
+            return _MOST_SECONDS_BETWEEN_APPENDS
+        share = len(_copying) / _APPENDS_PER_SECOND
+        return min(max(share, _SECONDS_BETWEEN_APPENDS), _MOST_SECONDS_BETWEEN_APPENDS)
 
     def _hear_stop(self) -> None:
         self._may_be_stopping = True
