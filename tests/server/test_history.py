@@ -136,8 +136,16 @@ async def test_a_retry_continues_the_servers_copy_and_settles_what_the_page_miss
 
 
 async def test_of_sends_that_race_none_is_lost_or_interleaved(history):
-    apps = [owned(echo, history) for _ in range(2)]  # Each has a store of its own.
-    sends = [tab(apps[n % 2]).send(str(n)) for n in range(8)]
+    one_has_ended = asyncio.Event()
+
+    async def agent(run):
+        await one_has_ended.wait()  # So the first to end is a send that was refused.
+        return run.text + "!"
+
+    apps = [owned(agent, history) for _ in range(2)]  # Each has a store of its own.
+    sends = [asyncio.ensure_future(tab(apps[n % 2]).send(str(n))) for n in range(8)]
+    await asyncio.wait(sends, return_when=asyncio.FIRST_COMPLETED)
+    one_has_ended.set()
     replies = await asyncio.gather(*sends, return_exceptions=True)
     answered = [r.text for r in replies if not isinstance(r, HTTPError) and r.error is None]
     messages = (await stored(apps[0]))["messages"]
