@@ -16,6 +16,10 @@ os.environ |= {
 }
 
 
+def pytest_configure():
+    gc.set_threshold(50_000)  # Importing the SDKs would otherwise start thousands of collections.
+
+
 def pytest_collection_finish():
     gc.freeze()  # Or each collection would walk all the imported SDKs.
 

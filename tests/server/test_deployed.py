@@ -13,6 +13,7 @@ import pytest
 from taskiq_redis import ListQueueBroker
 
 from agentstream._wire.messages import shown_calls
+from tests.client import TARGETS
 from tests.programs import free_port, sql, start
 from tests.servers import ROOT, serve_process
 
@@ -71,6 +72,7 @@ def site(tmp_path_factory, postgres_server, redis_server):
         yield site
 
 
+@pytest.mark.parametrize("target", [TARGETS[0], TARGETS[3], TARGETS[-1]], ids=str)
 def test_random_sequences(client, target, site):
     urls, statuses = [f"{url}/ledger/{target.sdk_version}" for url in site.urls], set()
 
